@@ -1,0 +1,1 @@
+"""What the cluster autoscaler will do with a node."""

@@ -1,0 +1,1 @@
+"""Typed, slim Kubernetes objects, and the snapshot that holds them."""

@@ -1,0 +1,1 @@
+"""The plan-and-wave loop of `run` and `watch`."""

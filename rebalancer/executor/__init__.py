@@ -1,0 +1,1 @@
+"""The only writer: carries out moves, and puts back what it changed."""

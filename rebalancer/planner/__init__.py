@@ -1,0 +1,1 @@
+"""Snapshot, policy and time in; moves and refusals out."""

@@ -1,0 +1,1 @@
+"""The policy file: its schema, its defaults, and import from the descheduler."""

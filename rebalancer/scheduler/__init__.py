@@ -1,0 +1,1 @@
+"""What admission and kube-scheduler will do with a replacement pod."""
