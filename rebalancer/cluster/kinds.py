@@ -1,0 +1,75 @@
+"""The kinds of object that a plan is made from, and where the API server keeps them."""
+
+from dataclasses import dataclass
+
+from rebalancer.cluster import objects
+from rebalancer.cluster.meta import Object
+from rebalancer.cluster.pods import WirePod
+
+DEFAULT_HOME = "kube-system"
+AUTOSCALER_STATUS = "cluster-autoscaler-status"
+MEMORY_NAME = "rebalancer-memory"
+PAUSE_NAME = "rebalancer-pause"
+LEASE_NAME = "rebalancer"
+
+
+@dataclass(frozen=True, slots=True)
+class Kind:
+    kind: str
+    api_version: str
+    resource: str
+    wire: type[Object]
+    essential: bool = True  # safety rests on it: if it cannot be read, nothing moves
+    namespace: str = ""  # with `only`, for the single ConfigMaps
+    only: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.only or self.kind
+
+    @property
+    def path(self) -> str:
+        root = "/api/v1" if self.api_version == "v1" else f"/apis/{self.api_version}"
+        return f"{root}{'/namespaces/' if self.namespace else ''}{self.namespace}/{self.resource}"
+
+    @property
+    def field_selector(self) -> str:
+        return f"metadata.name={self.only}" if self.only else ""
+
+
+def kinds(home: str = DEFAULT_HOME) -> tuple[Kind, ...]:
+    """`home` is the namespace of our memory, pause switch and Lease."""
+    storage, config_map = "storage.k8s.io/v1", ("ConfigMap", "v1", "configmaps", objects.ConfigMap)
+    return (
+        Kind("Pod", "v1", "pods", WirePod),
+        Kind("Node", "v1", "nodes", objects.Node),
+        Kind("Namespace", "v1", "namespaces", objects.Namespace),
+        Kind("Deployment", "apps/v1", "deployments", objects.Deployment),
+        Kind("ReplicaSet", "apps/v1", "replicasets", objects.PodOwner),
+        Kind("StatefulSet", "apps/v1", "statefulsets", objects.PodOwner),
+        Kind("DaemonSet", "apps/v1", "daemonsets", objects.PodOwner, essential=False),
+        Kind(
+            "ReplicationController", "v1", "replicationcontrollers", objects.ReplicationController
+        ),
+        Kind("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets", objects.Budget),
+        Kind("HorizontalPodAutoscaler", "autoscaling/v2", "horizontalpodautoscalers", objects.Hpa),
+        Kind("Service", "v1", "services", objects.Service),
+        Kind("ResourceQuota", "v1", "resourcequotas", objects.Quota),
+        Kind("LimitRange", "v1", "limitranges", objects.LimitRange),
+        Kind("PersistentVolumeClaim", "v1", "persistentvolumeclaims", objects.Claim),
+        Kind("PersistentVolume", "v1", "persistentvolumes", objects.PersistentVolume),
+        Kind("CSINode", storage, "csinodes", objects.CsiNode),
+        Kind("VolumeAttachment", storage, "volumeattachments", objects.VolumeAttachment),
+        Kind("StorageClass", storage, "storageclasses", objects.StorageClass, essential=False),
+        Kind("PriorityClass", "scheduling.k8s.io/v1", "priorityclasses", objects.PriorityClass),
+        Kind(
+            "Scheduler",
+            "config.openshift.io/v1",
+            "schedulers",
+            objects.OpenShiftScheduler,
+            essential=False,
+        ),
+        Kind(*config_map, essential=False, namespace="kube-system", only=AUTOSCALER_STATUS),
+        Kind(*config_map, namespace=home, only=MEMORY_NAME),
+        Kind(*config_map, namespace=home, only=PAUSE_NAME),
+    )

@@ -1,0 +1,115 @@
+"""What one run tells the next, kept in a ConfigMap. Losing it is harmless."""
+
+from datetime import datetime, timedelta
+from enum import StrEnum
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rebalancer.cluster.kinds import MEMORY_NAME
+from rebalancer.cluster.objects import ConfigMap
+from rebalancer.errors import ClusterError
+
+VERSION = 1
+DATA_KEY = "memory.json"
+KEPT_FOR = timedelta(hours=24)
+MAX_BYTES = 900_000  # a ConfigMap holds 1 MiB
+_FIRST_BACKOFF = timedelta(hours=1)
+_LONGEST_BACKOFF = timedelta(days=7)
+
+
+class Subject(StrEnum):
+    WORKLOAD = "workload"  # named namespace/Kind/name
+    POOL = "pool"  # packing is backed off there
+    NAMESPACE = "namespace"  # its node selector is not enforced
+
+
+class Backoff(Struct, rename="camel"):
+    subject: Subject
+    name: str
+    until: datetime
+    why: str
+    failures: int = 1
+
+
+class Landing(Struct, array_like=True):
+    """A move that disturbed a pod."""
+
+    workload: str  # namespace/Kind/name
+    source: str
+    target: str
+    at: datetime
+    goal: str
+
+
+class Drain(Struct, array_like=True):
+    """A node that was emptied for the autoscaler."""
+
+    node: str
+    pool: str
+    at: datetime
+
+
+class HotSpell(Struct, array_like=True):
+    """The first and the latest of an unbroken series of high usage readings."""
+
+    since: datetime
+    seen: datetime
+
+
+class Memory(Struct, rename="camel"):
+    version: int = VERSION
+    backoffs: list[Backoff] = []
+    landings: list[Landing] = []
+    drains: list[Drain] = []
+    hot: dict[str, HotSpell] = {}
+
+    def backed_off(self, subject: Subject, name: str, why: str, now: datetime) -> "Memory":
+        """With one more failure: an hour at first, and twice as long each time after."""
+        others = [b for b in self.backoffs if (b.subject, b.name) != (subject, name)]
+        failures = 1 + sum(b.failures for b in self.backoffs if b not in others)
+        wait = min(_FIRST_BACKOFF * 2 ** min(failures - 1, 10), _LONGEST_BACKOFF)
+        if subject is Subject.NAMESPACE:
+            wait = _LONGEST_BACKOFF * 4  # it takes a change to the API server's flags
+        return replace(self, backoffs=[*others, Backoff(subject, name, now + wait, why, failures)])
+
+    def active(self, subject: Subject, now: datetime) -> dict[str, Backoff]:
+        return {b.name: b for b in self.backoffs if b.subject is subject and b.until > now}
+
+    def dump(self, now: datetime) -> str:
+        """As JSON, without what is too old to matter or, oldest first, does not fit."""
+        kept = Memory(
+            backoffs=[b for b in self.backoffs if b.until > now - _LONGEST_BACKOFF][-1000:],
+            landings=[landing for landing in self.landings if landing.at > now - KEPT_FOR],
+            drains=[drain for drain in self.drains if drain.at > now - KEPT_FOR],
+            hot={node: spell for node, spell in self.hot.items() if spell.seen > now - KEPT_FOR},
+        )
+        while len(text := msgspec.json.encode(kept)) > MAX_BYTES:
+            kept = Memory(
+                backoffs=kept.backoffs[len(kept.backoffs) // 10 + 1 :],
+                landings=kept.landings[len(kept.landings) // 4 + 1 :],
+                drains=kept.drains[len(kept.drains) // 4 + 1 :],
+                hot=dict(list(kept.hot.items())[len(kept.hot) // 4 + 1 :]),
+            )
+        return text.decode()
+
+
+class _Versioned(Struct):
+    version: int
+
+
+def load_memory(stored: ConfigMap | None) -> Memory:
+    if stored is None or not stored.data:
+        return Memory()
+    text = stored.data.get(DATA_KEY, "")
+    where = f"ConfigMap {stored.namespace}/{MEMORY_NAME}"
+    try:
+        if (version := msgspec.json.decode(text, type=_Versioned).version) != VERSION:
+            raise ClusterError(
+                f"{where} has format version {version}, and this release reads {VERSION}: "
+                "upgrade the rebalancer"
+            )
+        return msgspec.json.decode(text, type=Memory)
+    except msgspec.DecodeError as error:
+        raise ClusterError(f"{where} cannot be read ({error}): it is safe to delete") from None

@@ -1,0 +1,179 @@
+"""Pods. They are most of a cluster, so they are flattened and share what they can."""
+
+from datetime import UTC, datetime
+from sys import intern
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from rebalancer.cluster.meta import Condition, Object, OwnerReference, Wire
+from rebalancer.cluster.podspec import Container, PodSpec, Resources
+from rebalancer.cluster.quantities import Amounts, Quantities, nanos
+
+LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class StateDetail(Wire, gc=False):
+    reason: str = ""
+    exit_code: int | None = None
+
+
+class ContainerState(Wire, gc=False):
+    waiting: StateDetail | None = None
+    terminated: StateDetail | None = None
+
+
+class ContainerStatus(Wire, gc=False):
+    name: str = ""
+    restart_count: int = 0
+    state: ContainerState | None = None
+    resources: Resources | None = None
+    allocated_resources: Quantities | None = None
+
+
+class PodStatus(Wire, gc=False):
+    phase: str = "Pending"
+    reason: str = ""
+    start_time: datetime | None = None
+    nominated_node_name: str = ""
+    conditions: tuple[Condition, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+    ephemeral_container_statuses: tuple[ContainerStatus, ...] = ()
+
+
+class WirePod(Object):
+    spec: PodSpec = field(default_factory=PodSpec)
+    status: PodStatus = field(default_factory=PodStatus)
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode_status = msgspec.msgpack.Decoder(PodStatus).decode
+
+
+class Pod(Struct, eq=False, gc=False):
+    """Never change one in place: its labels, annotations and spec are shared with other pods."""
+
+    name: str
+    namespace: str
+    uid: str
+    resource_version: str
+    labels: dict[str, str]
+    annotations: dict[str, str]
+    owners: tuple[OwnerReference, ...]
+    owner: OwnerReference | None  # the controller among them
+    created: datetime
+    deleting: datetime | None
+    node: str
+    spec: PodSpec
+    requests: Amounts  # what it holds on its node, which a resize can make more than its spec
+    phase: str
+    ready: bool  # and not being deleted
+    ready_changed: datetime
+    packed_status: bytes
+
+    @property
+    def status(self) -> PodStatus:
+        return _decode_status(self.packed_status)
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def unschedulable(self) -> bool:
+        return not self.node and any(c.reason == "Unschedulable" for c in self.status.conditions)
+
+    @property
+    def tied_to_node(self) -> bool:
+        """A DaemonSet's or a static pod: it comes and goes with its node."""
+        if self.owner and self.owner.kind in ("DaemonSet", "Node"):
+            return True
+        return "kubernetes.io/config.mirror" in self.annotations
+
+
+class PodFlattener:
+    """Turns wire pods into `Pod`s, giving equal parts one identity."""
+
+    def __init__(self) -> None:
+        self._shared: dict[Any, Any] = {}
+        self._specs: dict[bytes, PodSpec] = {}
+
+    def __len__(self) -> int:
+        return len(self._shared) + len(self._specs)
+
+    def flatten(self, wire: WirePod) -> Pod:
+        meta, spec, status = wire.metadata, wire.spec, wire.status
+        share = self._shared.setdefault
+        owners, owner = share(meta.owner_references, (meta.owner_references, meta.controller))
+        node, spec.node_name = intern(spec.node_name), ""
+        if spec.volumes:
+            _drop_dataless_volumes(spec)
+        if node and spec.affinity and owner and owner.kind == "DaemonSet":
+            spec.affinity.node_affinity = None  # it only names the pod's own node
+        spec = self._specs.setdefault(_encode(spec), spec)
+        ready, ready_changed = False, None
+        for condition in status.conditions:
+            if condition.type == "Ready":
+                ready, ready_changed = condition.status == "True", condition.last_transition_time
+                break
+        created = meta.creation_timestamp or LONG_AGO
+        return Pod(
+            meta.name,
+            intern(meta.namespace or "default"),
+            meta.uid or f"{meta.namespace}/{meta.name}",
+            meta.resource_version,
+            share(_encode(meta.labels), meta.labels),
+            share(_encode(meta.annotations), meta.annotations),
+            owners,
+            owner,
+            created,
+            meta.deletion_timestamp,
+            node,
+            spec,
+            _held(spec, status),
+            intern(status.phase),
+            ready and not meta.deletion_timestamp,
+            ready_changed or created,
+            _encode(status),
+        )
+
+
+def _drop_dataless_volumes(spec: PodSpec) -> None:
+    """The token volume has a random name, which would make every replica's spec differ."""
+    spec.volumes = tuple([volume for volume in spec.volumes if volume.holds_data])
+    names = {volume.name for volume in spec.volumes}
+    for container in spec.containers + spec.init_containers:
+        container.volume_mounts = tuple([m for m in container.volume_mounts if m.name in names])
+
+
+def _held(spec: PodSpec, status: PodStatus) -> Amounts:
+    """During an in-place resize a container holds the larger of its old and new requests."""
+    if not status.container_statuses or not status.container_statuses[0].resources:
+        return spec.requests
+    actual = {s.name: s for s in status.container_statuses + status.init_container_statuses}
+    infeasible = any(c.reason == "Infeasible" for c in status.conditions)
+
+    def resized(container: Container) -> Container:
+        seen, asked = actual.get(container.name), container.resources.requests
+        if not seen or not seen.resources:
+            return container
+        had = (seen.resources.requests, seen.allocated_resources or seen.resources.requests)
+        if had == (asked, asked):
+            return container
+        largest = larger_of(*had) if infeasible else larger_of(asked, *had)
+        return replace(container, resources=Resources(largest))
+
+    containers = tuple(map(resized, spec.containers))
+    inits = tuple(resized(c) if c.restart_policy else c for c in spec.init_containers)
+    if (containers, inits) == (spec.containers, spec.init_containers):
+        return spec.requests
+    return replace(spec, containers=containers, init_containers=inits).requests
+
+
+def larger_of(*choices: Quantities) -> Quantities:
+    """The largest quantity given for each resource."""
+    resources = sorted({resource for choice in choices for resource in choice})
+    return {r: max((c[r] for c in choices if r in c), key=nanos) for r in resources}

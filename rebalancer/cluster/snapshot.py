@@ -1,0 +1,140 @@
+"""A cluster at one moment, and the store that such moments are taken from."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from rebalancer.cluster import objects
+from rebalancer.cluster.kinds import (
+    AUTOSCALER_STATUS,
+    DEFAULT_HOME,
+    MEMORY_NAME,
+    PAUSE_NAME,
+    Kind,
+    kinds,
+)
+from rebalancer.cluster.memory import Memory, load_memory
+from rebalancer.cluster.meta import Object
+from rebalancer.cluster.pods import Pod, PodFlattener, WirePod
+from rebalancer.cluster.podspec import Template
+from rebalancer.cluster.usage import Usage
+
+Key = tuple[str, str]  # namespace ("" if it has none), name
+_NO_TEMPLATE = Template()
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The order of the objects carries no meaning."""
+
+    pods: Mapping[Key, Pod]
+    nodes: Mapping[str, objects.Node]
+    namespaces: Mapping[str, objects.Namespace]
+    deployments: Mapping[Key, objects.Deployment]
+    replica_sets: Mapping[Key, objects.PodOwner]
+    stateful_sets: Mapping[Key, objects.PodOwner]
+    daemon_sets: Mapping[Key, objects.PodOwner]
+    replication_controllers: Mapping[Key, objects.ReplicationController]
+    budgets: Mapping[Key, objects.Budget]
+    hpas: Mapping[Key, objects.Hpa]
+    services: Mapping[Key, objects.Service]
+    quotas: Mapping[Key, objects.Quota]
+    limit_ranges: Mapping[Key, objects.LimitRange]
+    claims: Mapping[Key, objects.Claim]
+    volumes: Mapping[str, objects.PersistentVolume]
+    csi_nodes: Mapping[str, objects.CsiNode]
+    attachments: Mapping[str, objects.VolumeAttachment]
+    storage_classes: Mapping[str, objects.StorageClass]
+    priority_classes: Mapping[str, objects.PriorityClass]
+    openshift: objects.OpenShiftScheduler | None
+    autoscaler_status: objects.ConfigMap | None
+    paused: bool
+    memory: Memory
+    missing: frozenset[str] = frozenset()  # `Kind.name`s that could not be read
+    usage: Usage | None = None
+    version: tuple[int, int] | None = None  # the API server's, where known
+
+    @classmethod
+    def from_objects(cls, documents: Iterable[Mapping[str, Any]]) -> "Snapshot":
+        store = Store()
+        for document in documents:
+            if kind := store.kind_of(document["kind"], document["metadata"]["name"]):
+                store.put(kind, [msgspec.convert(document, kind.wire)])
+        return store.snapshot()
+
+
+@dataclass
+class Store:
+    """The latest version of every object, by `Kind.name` and then by key."""
+
+    home: str = DEFAULT_HOME
+    # Kinds that exist but could not be read. One that the server does not have is just empty.
+    missing: set[str] = field(default_factory=set)
+    version: tuple[int, int] | None = None
+
+    def __post_init__(self) -> None:
+        self.kinds = {kind.name: kind for kind in kinds(self.home)}
+        self.tables: dict[str, dict[Key, Any]] = {name: {} for name in self.kinds}
+        self._flattener = PodFlattener()
+
+    @property
+    def pods(self) -> dict[Key, Pod]:
+        return self.tables["Pod"]
+
+    def kind_of(self, kind: str, name: str) -> Kind | None:
+        """None for an object that plans do not use."""
+        found = self.kinds.get(name if kind == "ConfigMap" else kind)
+        return found if found and found.kind == kind else None
+
+    def slim(self, wire: Object) -> Any:
+        """What is stored for a decoded object: a `Pod` for a pod, else the object itself."""
+        if isinstance(wire, WirePod):
+            return self._flattener.flatten(wire)
+        if isinstance(wire, objects.PodOwner) and not (wire.spec.replicas or wire.status.replicas):
+            wire.spec.template = _NO_TEMPLATE  # most ReplicaSets are old revisions
+        return wire
+
+    def put(self, kind: Kind, batch: Iterable[Object]) -> None:
+        table = self.tables[kind.name]
+        for stored in map(self.slim, batch):
+            table[stored.namespace, stored.name] = stored
+        if len(self._flattener) > 4 * len(self.pods) + 10_000:
+            self._flattener = PodFlattener()  # forget the parts of pods that are long gone
+
+    def snapshot(self, usage: Usage | None = None) -> Snapshot:
+        def keyed(name: str) -> dict[Key, Any]:
+            return self.tables[name].copy()
+
+        def named(name: str) -> dict[str, Any]:
+            return {key[1]: value for key, value in self.tables[name].items()}
+
+        return Snapshot(
+            pods=keyed("Pod"),
+            nodes=named("Node"),
+            namespaces=named("Namespace"),
+            deployments=keyed("Deployment"),
+            replica_sets=keyed("ReplicaSet"),
+            stateful_sets=keyed("StatefulSet"),
+            daemon_sets=keyed("DaemonSet"),
+            replication_controllers=keyed("ReplicationController"),
+            budgets=keyed("PodDisruptionBudget"),
+            hpas=keyed("HorizontalPodAutoscaler"),
+            services=keyed("Service"),
+            quotas=keyed("ResourceQuota"),
+            limit_ranges=keyed("LimitRange"),
+            claims=keyed("PersistentVolumeClaim"),
+            volumes=named("PersistentVolume"),
+            csi_nodes=named("CSINode"),
+            attachments=named("VolumeAttachment"),
+            storage_classes=named("StorageClass"),
+            priority_classes=named("PriorityClass"),
+            openshift=named("Scheduler").get("cluster"),
+            autoscaler_status=named(AUTOSCALER_STATUS).get(AUTOSCALER_STATUS),
+            paused=bool(self.tables[PAUSE_NAME]),
+            memory=load_memory(named(MEMORY_NAME).get(MEMORY_NAME)),
+            missing=frozenset(self.missing),
+            usage=usage,
+            version=self.version,
+        )

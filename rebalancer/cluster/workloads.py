@@ -1,0 +1,135 @@
+"""Pods grouped by the controller that would replace them."""
+
+from dataclasses import dataclass, field
+from operator import attrgetter
+
+from rebalancer.cluster.marks import is_detached
+from rebalancer.cluster.meta import Object
+from rebalancer.cluster.objects import Deployment, PodOwner, ReplicationController, scaled
+from rebalancer.cluster.pods import Pod
+from rebalancer.cluster.snapshot import Snapshot
+
+Controller = PodOwner | ReplicationController
+
+
+@dataclass(eq=False, slots=True)
+class Workload:
+    """The pods of one controller. Mid-rollout a Deployment has several, with one `id`."""
+
+    namespace: str
+    kind: str  # of the top owner; "Pod" for a pod that has none
+    name: str
+    controller_kind: str = ""
+    controller: Controller | None = None  # None: gone, or a kind that we do not read
+    deployment: Deployment | None = None
+    in_rollout: bool = False
+    pods: list[Pod] = field(default_factory=list)  # not finished, and not being deleted
+
+    @property
+    def id(self) -> str:
+        return f"{self.namespace}/{self.kind}/{self.name}"
+
+    @property
+    def top(self) -> Object | None:
+        return self.deployment or self.controller
+
+    @property
+    def replicas(self) -> int:
+        return self.controller.spec.replicas if self.controller else len(self.pods)
+
+    @property
+    def ready(self) -> int:
+        return sum([pod.ready for pod in self.pods])
+
+    @property
+    def max_unavailable(self) -> int:
+        """How many pods its own rollouts may take down at once."""
+        if not self.deployment or self.deployment.spec.strategy.type != "RollingUpdate":
+            return 1
+        rolling = self.deployment.spec.strategy.rolling_update
+        allowed = scaled(rolling.max_unavailable, self.replicas, round_up=False)
+        return allowed or (0 if self.max_surge else 1)
+
+    @property
+    def max_surge(self) -> int:
+        if not self.deployment or self.deployment.spec.strategy.type != "RollingUpdate":
+            return 0
+        rolling = self.deployment.spec.strategy.rolling_update
+        return scaled(rolling.max_surge, self.replicas, round_up=True)
+
+
+class Workloads:
+    """Every pod's workload, in an order that does not depend on the snapshot's."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._by_owner: dict[object, Workload] = {}
+        self._active: dict[str, int] = {}  # ReplicaSets in use, by their owner's uid
+        for replica_set in snapshot.replica_sets.values():
+            if (replica_set.spec.replicas or replica_set.status.replicas) and (
+                parent := replica_set.metadata.controller
+            ):
+                self._active[parent.uid] = self._active.get(parent.uid, 0) + 1
+        self.pods = sorted(snapshot.pods.values(), key=attrgetter("name"))
+        self.pods.sort(key=attrgetter("namespace"))
+        self.detached: list[Pod] = []
+        last_owner, workload = None, None
+        for pod in self.pods:
+            if pod.owner is not last_owner or not pod.owner or not workload:
+                last_owner, workload = pod.owner, self.of(pod)
+                if not pod.owner and not pod.deleting and is_detached(pod):
+                    self.detached.append(pod)
+            if not pod.deleting and pod.phase not in ("Succeeded", "Failed"):
+                workload.pods.append(pod)
+        self.all = list(self._by_owner.values())
+
+    def of(self, pod: Pod) -> Workload:
+        owner = pod.owner
+        key = (pod.namespace, owner.uid, owner.name) if owner else (pod.namespace, pod.name)
+        if (workload := self._by_owner.get(key)) is None:
+            workload = self._by_owner[key] = self._trace(pod)
+        return workload
+
+    def _trace(self, pod: Pod) -> Workload:
+        snapshot, owner, namespace = self._snapshot, pod.owner, pod.namespace
+        if owner is None:
+            return Workload(namespace, "Pod", pod.name)
+        workload = Workload(namespace, owner.kind, owner.name, owner.kind)
+        controller: Controller | None = None
+        match owner.kind if owner.api_version in ("", "v1", "apps/v1") else "":
+            case "ReplicaSet":
+                controller = snapshot.replica_sets.get((namespace, owner.name))
+            case "StatefulSet":
+                controller = snapshot.stateful_sets.get((namespace, owner.name))
+            case "DaemonSet":
+                controller = snapshot.daemon_sets.get((namespace, owner.name))
+            case "ReplicationController":
+                controller = snapshot.replication_controllers.get((namespace, owner.name))
+        if not controller or controller.metadata.uid != owner.uid:
+            return workload
+        if not controller.metadata.deletion_timestamp:
+            workload.controller = controller
+        if owner.kind == "StatefulSet":
+            workload.in_rollout = _is_updating(controller)
+        elif owner.kind != "DaemonSet" and (parent := controller.metadata.controller):
+            workload.kind, workload.name = parent.kind, parent.name
+            workload.in_rollout = self._active.get(parent.uid, 0) > 1
+            deployment = snapshot.deployments.get((namespace, parent.name))
+            if deployment and deployment.metadata.uid == parent.uid:
+                workload.deployment = deployment
+                workload.in_rollout |= _is_changing(deployment, controller)
+        return workload
+
+
+def _is_changing(deployment: Deployment, replica_set: Controller) -> bool:
+    """Its controller has yet to act on an edit, which may be a rollout or a new size."""
+    unseen = 0 < deployment.status.observed_generation < deployment.metadata.generation
+    resized = deployment.spec.replicas != replica_set.spec.replicas
+    return unseen or resized or bool(deployment.metadata.deletion_timestamp)
+
+
+def _is_updating(stateful_set: Controller) -> bool:
+    strategy = getattr(stateful_set.spec, "update_strategy", None)
+    if strategy and strategy.type == "OnDelete":
+        return False  # its revisions can differ for ever
+    return stateful_set.status.current_revision != stateful_set.status.update_revision
