@@ -36,7 +36,7 @@ class ListDecoder(Generic[T]):
     correctness. Text with no usable cut is decoded whole by `finish`.
     """
 
-    def __init__(self, item: type[T], batch_bytes: int = BATCH_BYTES) -> None:
+    def __init__(self, item: Any, batch_bytes: int = BATCH_BYTES) -> None:
         self._array, self._whole = _decoders(item)
         self._batch_bytes = self._wait_for = batch_bytes
         self._head = b""

@@ -1,0 +1,134 @@
+"""Reads every kind that a plan is made from."""
+
+import gc
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import aiohttp
+import anyio.lowlevel
+import msgspec
+
+from rebalancer.cluster.kinds import DEFAULT_HOME, Kind
+from rebalancer.cluster.snapshot import Key, Store
+from rebalancer.errors import ClusterError
+from rebalancer.kube.client import Client, Params
+from rebalancer.kube.decoding import ListDecoder, ListMeta
+from rebalancer.kube.errors import ApiError, one_line
+from rebalancer.kube.tasks import task_group
+
+T = TypeVar("T")
+PAGE_SIZE = 1000
+MOST_RESTARTS = 3
+
+
+async def read_store(client: Client, home: str = DEFAULT_HOME) -> Store:
+    """From the API server's cache: fast, but it can lag, so writers use a `WatchCache`."""
+    store = empty_store(client, home)
+
+    async def fill(kind: Kind) -> None:
+        store.tables[kind.name], _ = await read_table(client, store, kind)
+
+    with bulk_load():
+        async with task_group() as group:
+            for kind in store.kinds.values():
+                group.start_soon(fill, kind)
+    return store
+
+
+def empty_store(client: Client, home: str) -> Store:
+    found = re.match(r"v(\d+)\.(\d+)", client.version)
+    return Store(home, version=(int(found[1]), int(found[2])) if found else None)
+
+
+@contextmanager
+def bulk_load() -> Iterator[None]:
+    """Spares the collector from scanning, again and again, objects that form no cycles."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+        gc.freeze()
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+async def read_table(
+    client: Client, store: Store, kind: Kind, *, consistent: bool = False
+) -> tuple[dict[Key, Any], str | None]:
+    """A new table for the store, and its resourceVersion: None if the kind is not to be had."""
+    try:
+        objects, version = await read_list(
+            client, kind.path, kind.wire, store.slim, selection(kind), consistent=consistent
+        )
+    except ApiError as error:
+        if kind.essential or error.status not in (403, 404):
+            raise
+        # Permission is checked first, so a kind that does not exist can be forbidden too.
+        if error.status == 403 and await _is_served(client, kind):
+            store.missing.add(kind.name)
+        else:
+            store.missing.discard(kind.name)
+        return {}, None
+    store.missing.discard(kind.name)
+    return {(stored.namespace, stored.name): stored for stored in objects}, version
+
+
+def selection(kind: Kind) -> dict[str, str | int]:
+    return {"fieldSelector": kind.field_selector} if kind.field_selector else {}
+
+
+async def read_list(
+    client: Client,
+    path: str,
+    wire: Any,
+    keep: Callable[[Any], T],
+    params: Params,
+    *,
+    consistent: bool = False,
+) -> tuple[list[T], str]:
+    """What `keep` makes of each item as it is decoded, and the list's resourceVersion.
+
+    A consistent list shows every write made before it began. It may have to come from etcd, so it
+    is paged; the server's cache is quickest in one piece.
+    """
+
+    async def read(response: aiohttp.ClientResponse) -> tuple[list[T], ListMeta]:
+        decoder: ListDecoder[Any] = ListDecoder(wire)
+        page: list[T] = []
+        try:
+            async for data in response.content.iter_any():
+                page.extend(map(keep, decoder.feed(data)))
+                await anyio.lowlevel.checkpoint()  # the Lease shares this loop
+            rest, meta = decoder.finish()
+            page.extend(map(keep, rest))
+        except (msgspec.DecodeError, ValueError) as error:
+            raise ClusterError(f"cannot understand {path}: {one_line(str(error))}") from None
+        return page, meta
+
+    first: Params = {**params, **({"limit": PAGE_SIZE} if consistent else {"resourceVersion": "0"})}
+    kept: list[T] = []
+    query, restarts = first, 0
+    while True:
+        try:
+            page, meta = await client.stream(path, query, read)
+        except ApiError as error:
+            if error.status != 410 or restarts == MOST_RESTARTS:
+                raise
+            kept, query, restarts = [], first, restarts + 1  # etcd compacted between two pages
+            continue
+        kept += page
+        if not meta.next_page:
+            return kept, meta.resource_version
+        query = {**params, "limit": PAGE_SIZE, "continue": meta.next_page}
+
+
+async def _is_served(client: Client, kind: Kind) -> bool:
+    try:
+        if kind.api_version != "v1":
+            await client.get(f"/apis/{kind.api_version}")
+    except ApiError as error:
+        return error.status != 404
+    return True
