@@ -1,0 +1,112 @@
+"""A plan is plain data. Encoded as JSON, these are the documented output of `plan -o json`."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from msgspec import Struct
+
+from rebalancer.cluster.selectors import LabelSelector
+from rebalancer.planner.reasons import Reason
+from rebalancer.policy.schema import Goal, Mode
+
+
+class Data(Struct, rename="camel", frozen=True):
+    pass
+
+
+class Method(StrEnum):
+    EVICT = "evict"
+    SURGE = "surge"
+
+
+class Move(Data, frozen=True):
+    namespace: str
+    pod: str
+    uid: str
+    workload: str  # namespace/Kind/name
+    goal: Goal
+    why: str
+    method: Method
+    source: str
+    target: str  # the likeliest landing; "" when no replacement is expected
+    landings: int  # how many nodes it may land on, all of them good
+    steer: tuple[str, ...]  # the nodes that carry a steering taint while it is scheduled
+    wave: int
+
+
+class Refusal(Data, frozen=True):
+    """A pod that stays in a bad place, or a node that stays hot or underused."""
+
+    goal: Goal
+    reason: Reason
+    problem: str  # what is wrong with where it is
+    detail: str  # why it stays all the same
+    node: str
+    namespace: str = ""
+    pod: str = ""  # "" when no single pod is the cause
+    workload: str = ""
+
+
+class Hold(Data, frozen=True):
+    """A node that is soft-tainted for the autoscaler to remove."""
+
+    node: str
+    pool: str
+    emptied: bool  # all that is left on it, the autoscaler can drain
+    hourly_cost: float
+
+
+class HandOver(Data, frozen=True):
+    """A temporary PDB, which lets the autoscaler drain a kube-system workload's pods."""
+
+    namespace: str
+    name: str  # of the PDB
+    workload: str
+    selector: LabelSelector
+    nodes: tuple[str, ...]
+
+
+class Mark(Data, frozen=True):
+    """Something temporary of ours that is in the cluster."""
+
+    kind: str  # taint, pdb or detached-pod
+    namespace: str
+    name: str
+    expires: datetime
+
+
+class NodeLoad(Data, frozen=True):
+    """Load is the fullest of CPU, memory and GPUs, in per cent of allocatable."""
+
+    name: str
+    pool: str
+    before: float
+    after: float
+    pods_before: int
+    pods_after: int
+
+
+class PoolSummary(Data, frozen=True):
+    name: str
+    mode: Mode
+    why: str
+    paused: str  # why, or ""
+    nodes: int
+    stdev_before: float
+    stdev_after: float
+
+
+class Plan(Data, frozen=True):
+    created: datetime
+    moves: list[Move]
+    refusals: list[Refusal]
+    freed: list[Hold]
+    hand_overs: list[HandOver]
+    monthly_saving: float  # an estimate, in the currency of the prices
+    estimated_seconds: int
+    pools: list[PoolSummary]
+    nodes: list[NodeLoad]
+    marks: list[Mark]
+    notes: list[str]
+    api_version: str = "rebalancer/v1"
+    kind: str = "Plan"

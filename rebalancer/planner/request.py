@@ -1,0 +1,44 @@
+"""What a run is asked for beyond its policy, and what it carries from one wave to the next."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from rebalancer.planner.reasons import Blocked
+from rebalancer.policy.schema import Goal, Scope
+
+
+@dataclass(frozen=True)
+class Request:
+    only: frozenset[Goal] = frozenset()  # none: every goal
+    onto: str = ""  # "new", node names separated by commas, or a label selector
+    max_moves: int | None = None
+    scope: Scope = field(default_factory=Scope)  # within the policy's
+    own_pod: tuple[str, str] | None = None  # namespace and name, when run in the cluster
+
+
+@dataclass
+class Progress:
+    """One for a whole run. The planner keeps it up to date, but for `skipped`."""
+
+    started: datetime
+    # Workloads, by id, that the executor has given up on for this run.
+    skipped: dict[str, Blocked] = field(default_factory=dict)
+    waves: int = 0
+    moves: Counter[tuple[str, ...]] = field(default_factory=Counter)  # by what limits count
+    arrivals: set[str] = field(default_factory=set)  # uids of our replacements
+    departures: set[str] = field(default_factory=set)  # uids of the pods that they replace
+    evening: set[str] = field(default_factory=set)  # groups of nodes being evened out
+    doomed: list[str] = field(default_factory=list)  # nodes to free, in order
+    bookings: dict[str, str] = field(default_factory=dict)  # their pods' room: uid to node
+    # Real usage that has moved since the readings were taken: by node, then by resource.
+    shifted: dict[str, Counter[str]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """On a real landing."""
+
+    predicted: bool  # it was one of the likely nodes
+    good: bool  # it is an improvement, foreseen or not
+    selector_missing: bool = False  # the new pod did not get its namespace's node selector
