@@ -19,7 +19,7 @@ from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.snapshot import Key, Snapshot, Store
 from rebalancer.cluster.usage import Usage
 from rebalancer.errors import RebalancerError
-from rebalancer.kube.client import Client
+from rebalancer.kube.client import Client, Params
 from rebalancer.kube.errors import ApiError, Unreachable
 from rebalancer.kube.listing import bulk_load, empty_store, read_table, selection
 from rebalancer.kube.tasks import alongside
@@ -173,14 +173,15 @@ class _Follower:
     async def _watch(self, version: str) -> None:
         # The server ends each watch before our silence limit, so silence means a dead connection.
         duration = self._client.limits.silence * random.uniform(0.6, 0.9)
-        params = selection(self.kind) | {
+        params: Params = {
+            **selection(self.kind),
             "watch": "true",
             "resourceVersion": version,
             "allowWatchBookmarks": "true",
             "timeoutSeconds": math.ceil(duration),
         }
         began = anyio.current_time()
-        await self._client.stream(self.kind.path, params, self._read, retry=False)
+        await self._client.stream(self.kind.path, params, self._read, retry_for=0)
         if anyio.current_time() - began < duration / 2:
             raise Unreachable(f"the API server ended the watch of {self.kind.resource} early")
         self._trust_until(anyio.current_time() + RECONNECT_GRACE)

@@ -128,14 +128,15 @@ class Client:
         read: Reader[T],
         *,
         silence: float | None = None,
-        retry: bool = True,
+        retry_for: float | None = None,
     ) -> T:
         """A GET whose reply `read` takes as it arrives; on a retry, `read` starts again."""
         limit = aiohttp.ClientTimeout(
             connect=self.limits.connect, sock_read=silence or self.limits.silence
         )
         request = _Request("GET", path, limit, params)
-        return await self._with_retries(request, read, self.limits.retry_for if retry else 0)
+        patience = self.limits.retry_for if retry_for is None else retry_for
+        return await self._with_retries(request, read, patience)
 
     async def greet(self) -> None:
         """Fails within seconds if the server is not there, where later requests would persist."""

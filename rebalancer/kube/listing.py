@@ -67,7 +67,7 @@ async def read_table(
         if kind.essential or error.status not in (403, 404):
             raise
         # Permission is checked first, so a kind that does not exist can be forbidden too.
-        if error.status == 403 and await _is_served(client, kind):
+        if error.status == 403 and await is_served(client, kind.api_version):
             store.missing.add(kind.name)
         else:
             store.missing.discard(kind.name)
@@ -88,6 +88,7 @@ async def read_list(
     params: Params,
     *,
     consistent: bool = False,
+    patience: float | None = None,
 ) -> tuple[list[T], str]:
     """What `keep` makes of each item as it is decoded, and the list's resourceVersion.
 
@@ -113,7 +114,9 @@ async def read_list(
     query, restarts = first, 0
     while True:
         try:
-            page, meta = await client.stream(path, query, read)
+            page, meta = await client.stream(
+                path, query, read, silence=patience, retry_for=patience
+            )
         except ApiError as error:
             if error.status != 410 or restarts == MOST_RESTARTS:
                 raise
@@ -125,10 +128,12 @@ async def read_list(
         query = {**params, "limit": PAGE_SIZE, "continue": meta.next_page}
 
 
-async def _is_served(client: Client, kind: Kind) -> bool:
+async def is_served(client: Client, api_version: str) -> bool:
     try:
-        if kind.api_version != "v1":
-            await client.get(f"/apis/{kind.api_version}")
+        if api_version != "v1":
+            await client.stream(
+                f"/apis/{api_version}", {}, aiohttp.ClientResponse.read, retry_for=2
+            )
     except ApiError as error:
         return error.status != 404
     return True
