@@ -1,0 +1,96 @@
+"""The statuses that Kubernetes' controllers would write, so that pure tests see true ones."""
+
+import math
+
+from testbed.api import Obj
+from testbed.shapes import is_ready, is_terminating
+
+
+def workload_status(workload: Obj, pods: list[Obj]) -> Obj:
+    finished = ("Succeeded", "Failed")
+    active = [p for p in pods if not is_terminating(p) and p["status"]["phase"] not in finished]
+    count, ready = len(active), sum(map(is_ready, active))
+    if workload["kind"] == "Job":
+        return {"active": count, "ready": ready}
+    seen = {"observedGeneration": workload["metadata"]["generation"]}
+    if workload["kind"] == "DaemonSet":
+        placed = sum("nodeName" in pod["spec"] for pod in active)
+        return seen | {
+            "desiredNumberScheduled": count,
+            "currentNumberScheduled": placed,
+            "updatedNumberScheduled": placed,
+            "numberMisscheduled": 0,
+            "numberReady": ready,
+            "numberAvailable": ready,
+        }
+    status = seen | {"replicas": count, "readyReplicas": ready, "availableReplicas": ready}
+    if workload["kind"] == "ReplicaSet":
+        return status | {"fullyLabeledReplicas": count}
+    if workload["kind"] == "StatefulSet":
+        revision = f"{workload['metadata']['name']}-1"
+        status |= {"currentRevision": revision, "updateRevision": revision}
+        status |= {"currentReplicas": count}
+    return status | {"updatedReplicas": count}
+
+
+def budget_status(budget: Obj, pods: list[Obj], by_uid: dict[str, Obj]) -> Obj:
+    """`pods` are those of the budget's namespace."""
+    spec = budget["spec"]
+    chosen = [p for p in pods if _selects(spec.get("selector"), p["metadata"]["labels"])]
+    least, most = spec.get("minAvailable"), spec.get("maxUnavailable")
+    expected = len(chosen) if isinstance(least, int) else _scale(chosen, by_uid)
+    status = {"observedGeneration": budget["metadata"]["generation"]}
+    if expected is None:
+        failed = {"type": "DisruptionAllowed", "status": "False", "reason": "SyncFailed"}
+        failed |= {"message": "", "lastTransitionTime": budget["metadata"]["creationTimestamp"]}
+        zeros = ("currentHealthy", "desiredHealthy", "expectedPods", "disruptionsAllowed")
+        return dict.fromkeys(zeros, 0) | {"conditions": [failed]}
+    if most is not None:
+        desired = max(0, expected - _amount(most, expected))
+    elif least is not None:
+        desired = _amount(least, expected)
+    else:
+        expected = desired = 0
+    healthy = sum(map(is_ready, chosen))
+    return status | {
+        "currentHealthy": healthy,
+        "desiredHealthy": desired,
+        "expectedPods": expected,
+        "disruptionsAllowed": max(0, healthy - desired) if expected else 0,
+    }
+
+
+def _amount(value: int | str, total: int) -> int:
+    return value if isinstance(value, int) else math.ceil(int(value[:-1]) * total / 100)
+
+
+def _scale(pods: list[Obj], by_uid: dict[str, Obj]) -> int | None:
+    """The sum of the owners' replica counts; None if an owner has none."""
+
+    def owner_of(obj: Obj) -> Obj | None:
+        links = obj["metadata"].get("ownerReferences", [])
+        return next((by_uid.get(link["uid"], {}) for link in links if link.get("controller")), None)
+
+    replicas = {}
+    for owner in map(owner_of, pods):
+        if owner is None:
+            continue
+        if "replicas" not in owner.get("spec", {}):
+            return None
+        parent = owner_of(owner)
+        top = parent if parent and parent["kind"] == "Deployment" else owner
+        replicas[top["metadata"]["uid"]] = top["spec"]["replicas"]
+    return sum(replicas.values())
+
+
+def _selects(selector: Obj | None, labels: dict[str, str]) -> bool:
+    def holds(rule: Obj) -> bool:
+        key = rule["key"]
+        found = labels.get(key) in rule["values"] if rule.get("values") else key in labels
+        return found == (rule["operator"] in ("In", "Exists"))
+
+    return (
+        selector is not None
+        and selector.get("matchLabels", {}).items() <= labels.items()
+        and all(map(holds, selector.get("matchExpressions", [])))
+    )
