@@ -81,9 +81,9 @@ class Api:
         header = {"apiVersion": found["apiVersion"], "kind": found["kind"].removesuffix("List")}
         return [header | item for item in found["items"]]
 
-    def create(self, obj: Obj) -> Obj:
+    def create(self, obj: Obj, dry_run: bool = False) -> Obj:
         fresh = obj | {"metadata": obj["metadata"] | {"resourceVersion": None}}
-        return self.call("POST", collection_of(obj), fresh)
+        return self.call("POST", collection_of(obj) + ("?dryRun=All" if dry_run else ""), fresh)
 
     def patch(self, target: Obj | str, change: Obj) -> Obj:
         return self.call("PATCH", path_of(target), change)
@@ -96,10 +96,12 @@ class Api:
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": meta}
         return self.call("POST", f"{path_of(pod)}/eviction", eviction)
 
-    def watch(self, path: str, version: str = "0") -> Iterator[tuple[str, Obj]]:
+    def watch(
+        self, path: str, version: str = "0", timeout: float | None = None
+    ) -> Iterator[tuple[str, Obj]]:
         """Changes after `version` until the stream ends; from "0", existing objects come first."""
         link = self._connect()
-        link.timeout = None
+        link.timeout = timeout
         try:
             query = f"watch=1&resourceVersion={version}&timeoutSeconds=86400"
             link.request("GET", f"{path}{'&' if '?' in path else '?'}{query}", headers=self._auth)

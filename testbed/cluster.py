@@ -27,6 +27,8 @@ __all__ = ["Cluster", "Write", "most_allocated", "running_cluster"]
 REBALANCER = Path(sysconfig.get_path("scripts")) / "rebalancer"
 
 _OBSERVED = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "PodDisruptionBudget")
+_GROUPS = ("storage", "scheduling", "coordination", "rbac", "networking", "node")
+_POLICY_BINDINGS = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings"
 # What admission and authorisation read from the server's caches.
 _ADMISSION_INPUTS = {
     "/api/v1/namespaces",
@@ -234,7 +236,10 @@ class Cluster:
         # New controllers for each world: old ones remember the uids and names that come back.
         self.plane.stop("kube-controller-manager", "kube-scheduler")
         self.kubelets.pause()
+        had_policies = self.api.items(_POLICY_BINDINGS)
         self.plane.etcd.restore()
+        if had_policies:
+            time.sleep(1.5)  # the server recompiles admission policies once a second
         log = self.plane.audit_log
         self._audit_start = log.stat().st_size if log.exists() else 0
 
@@ -296,11 +301,9 @@ class Cluster:
 
 
 def _is_built_in(obj: Obj) -> bool:
+    """Whether its key in etcd is known. Anything else is created through the API."""
     group = obj["apiVersion"].rpartition("/")[0]
     return "." not in group or (group.endswith(".k8s.io") and group.split(".")[0] in _GROUPS)
-
-
-_GROUPS = ("storage", "scheduling", "coordination", "rbac", "networking", "node")
 
 
 def _unobserved(obj: Obj) -> Obj:

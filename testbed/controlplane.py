@@ -6,6 +6,7 @@ import secrets
 import socket
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
@@ -98,7 +99,9 @@ class ControlPlane:
             *limits,
         )
 
-    def start_scheduler(self, config: Obj | None = None, default_rate_limit: bool = False) -> None:
+    def start_scheduler(
+        self, config: Obj | None = None, default_rate_limit: bool = False, flags: Sequence[str] = ()
+    ) -> None:
         """`config` joins the KubeSchedulerConfiguration."""
         limits = {} if default_rate_limit else {"qps": 500, "burst": 1000}
         base = {
@@ -108,7 +111,7 @@ class ControlPlane:
             "leaderElection": {"leaderElect": False},
         }
         path = self._write("scheduler.json", base | (config or {}))
-        self._spawn("kube-scheduler", f"--config={path}", "--secure-port=0")
+        self._spawn("kube-scheduler", f"--config={path}", "--secure-port=0", *flags)
 
     def start_apiserver(self) -> None:
         self._spawn(

@@ -110,3 +110,36 @@ def test_a_packing_scheduler_and_the_kubelets_outlive_an_api_server_restart(clus
 
     cluster.wait_for(lambda: cluster.record.ready["new"])
     assert cluster.homes("new") == ["n2"]
+
+
+def test_admission_plugins_and_policies_apply_until_the_next_reset(cluster):
+    w = World()
+    annotations = {
+        "scheduler.alpha.kubernetes.io/node-selector": "pool=a",
+        "scheduler.alpha.kubernetes.io/defaultTolerations": '[{"key": "spot"}]',
+    }
+    w.namespace("apps", annotations=annotations)
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"]}
+    policy = {
+        "matchConstraints": {"resourceRules": [rule | {"resources": ["pods"]}]},
+        "validations": [{"expression": "object.metadata.name != 'banned'"}],
+    }
+    binding = {"policyName": "names", "validationActions": ["Deny"]}
+    version = "admissionregistration.k8s.io/v1"
+    w.make(version, "ValidatingAdmissionPolicy", "names", spec=policy)
+    w.make(version, "ValidatingAdmissionPolicyBinding", "names", spec=binding)
+    cluster.load(w, controllers=False)
+
+    def is_banned():
+        try:
+            cluster.api.create(World().pod("banned", namespace="default"), dry_run=True)
+        except ApiError as error:
+            return error.status == 422
+        return False
+
+    admitted = cluster.api.create(World().pod("allowed"))["spec"]
+    assert admitted["nodeSelector"] == {"pool": "a"}
+    assert {"key": "spot"} in admitted["tolerations"]
+    cluster.wait_for(is_banned)
+    cluster.reset()
+    assert not is_banned()
