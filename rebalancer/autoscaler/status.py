@@ -102,7 +102,7 @@ class _Part(Wire):
 
 class _Document(Wire):
     autoscaler_status: str
-    time: str | datetime = ""
+    time: str = ""
     cluster_wide: _Part = field(default_factory=_Part)
     node_groups: tuple[_Part, ...] | None = None
 
@@ -124,4 +124,4 @@ def _from_yaml(text: str) -> Status:
         for part in document.node_groups or ()
     )
     scaling_up = document.cluster_wide.scale_up.status == _IN_PROGRESS
-    return Status(_go_time(str(document.time)), groups, scaling_up)
+    return Status(_go_time(document.time), groups, scaling_up)
