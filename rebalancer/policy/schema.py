@@ -145,7 +145,7 @@ class Balance(GoalSettings, frozen=True):
 
 class PodCondition(Section, frozen=True):
     type: str = ""
-    status: str = ""
+    status: Literal["", "True", "False", "Unknown"] = ""
     reason: str = ""
     older_than: Duration | None = None
 

@@ -1,12 +1,40 @@
 """Policy values that are written as text: durations and label selectors."""
 
+import re
 from datetime import timedelta
 
+import durationpy
+
 from rebalancer.cluster.selectors import Labels, matches, parse_selector
+from rebalancer.errors import InputError
+
+LONGEST = timedelta(days=3650)
+# Narrower than durationpy, to which 5mm is five months.
+DURATION_SYNTAX = r"^(0|((\d+(\.\d+)?|\.\d+)(ns|us|µs|ms|s|m|h|d|w) ?)+)$"
 
 
 class Duration(timedelta):
-    """Written as in Go: 90s, 1h30m."""
+    """Written as in Go: 90s, 1h30m. Days and weeks are taken too."""
+
+
+def parse_duration(text: str) -> Duration:
+    if not re.match(DURATION_SYNTAX, text := text.strip(), re.ASCII):
+        fault = "is negative" if text.startswith("-") else "is not a duration"
+        raise InputError(f"{text[:40]!r} {fault}; write one such as 90s, 10m, 1h30m or 7d")
+    try:
+        length = durationpy.from_str(text.replace(" ", ""))
+    except durationpy.DurationError:
+        length = timedelta.max
+    if length > LONGEST:
+        raise InputError(f"{text[:40]!r} is too long; the limit is {LONGEST.days}d")
+    return Duration(length.days, length.seconds, length.microseconds)
+
+
+def duration_text(length: timedelta) -> str:
+    """The shortest form that `parse_duration` reads back."""
+    rest = length - timedelta(days=length.days)
+    days = f"{length.days}d" if length.days else ""
+    return days + (durationpy.to_str(rest) if rest else "") or "0s"
 
 
 class Query:
