@@ -25,10 +25,11 @@ STATES = (
 )
 _RESOURCES = (CPU, MEMORY, PODS, "ephemeral-storage")
 _OTHER_RESOURCE = re.compile(r"[a-z0-9.-]+/[\w.-]+|hugepages-\w+", re.ASCII)
-_NAMESPACE = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
+NAMESPACE = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
 _NAMESPACE_PATTERN = re.compile(r"[a-z0-9*?-]{1,63}")
-_TAINT = re.compile(r"[\w./-]+(=[\w.-]*)?", re.ASCII)
-_KIND = re.compile(r"[A-Z][A-Za-z0-9]*")
+TAINT = re.compile(r"[\w./-]+(=[\w.-]*)?", re.ASCII)
+KIND = re.compile(r"[A-Z][A-Za-z0-9]*")
+INDIRECT_OWNERS = {"Deployment": "ReplicaSet", "CronJob": "Job"}
 
 
 @singledispatch
@@ -70,8 +71,8 @@ def _scope(scope: schema.Scope) -> None:
     _namespaces("excludeNamespaces", scope.exclude_namespaces)
     kinds = {"ownerKinds": scope.owner_kinds, "excludeOwnerKinds": scope.exclude_owner_kinds}
     for key, names in kinds.items():
-        _each(key, names, _KIND, "a kind; write a list such as [Job, StatefulSet]")
-        for indirect, direct in (("Deployment", "ReplicaSet"), ("CronJob", "Job")):
+        _each(key, names, KIND, "a kind; write a list such as [Job, StatefulSet]")
+        for indirect, direct in INDIRECT_OWNERS.items():
             if indirect in names:
                 raise Invalid(key, f"a {indirect} does not own its pods directly; write {direct}")
 
@@ -99,8 +100,8 @@ def _window(window: schema.Window) -> None:
 @check.register
 def _taints(goal: schema.Rules | schema.Preferences) -> None:
     wanted = "a taint; write key or key=value, with no effect"
-    _each("onlyTaints", goal.only_taints, _TAINT, wanted)
-    _each("ignoreTaints", goal.ignore_taints, _TAINT, wanted)
+    _each("onlyTaints", goal.only_taints, TAINT, wanted)
+    _each("ignoreTaints", goal.ignore_taints, TAINT, wanted)
 
 
 @check.register
@@ -199,7 +200,7 @@ def _usage(usage: schema.UsageSettings) -> None:
 
 @check.register
 def _policy(policy: schema.Policy) -> None:
-    _each("stateNamespace", [policy.state_namespace], _NAMESPACE, "the name of a namespace")
+    _each("stateNamespace", [policy.state_namespace], NAMESPACE, "the name of a namespace")
     _unique("profiles", (profile.name for profile in policy.profiles))
     if policy.profiles and policy.goals != schema.Goals():
         raise Invalid("goals", "has no effect beside profiles; move it into each profile")

@@ -74,7 +74,7 @@ FIELDS: dict[str, dict[str, str]] = {
         "priorityBelow": "Only pods of lower priority go: a number, or a PriorityClass's name.",
         "claims": "Pods with a volume claim stay.",
         "storageClasses": "Pods with a claim of one of these storage classes stay.",
-        "anyLocalStorage": "Pods with any emptyDir or hostPath stay, even a scratch or read-only one.",
+        "anyLocalStorage": "Pods with any emptyDir or hostPath stay, even one that is scratch.",
         "withoutBudget": "Pods that no PodDisruptionBudget selects stay.",
     },
     "Goals": {

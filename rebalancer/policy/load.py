@@ -8,6 +8,7 @@ import yaml
 from rebalancer.errors import InputError
 from rebalancer.policy.checks import check
 from rebalancer.policy.convert import Converter, Invalid, plain, shown
+from rebalancer.policy.descheduler.importer import import_policy, is_descheduler
 from rebalancer.policy.documents import read_documents
 from rebalancer.policy.schema import Policy
 from rebalancer.policy.values import parse_duration
@@ -40,8 +41,11 @@ def load_policy(data: bytes, source: str) -> Loaded:
     if len(found) > 1:
         raise InputError(f"{source}: holds {len(found)} policies; keep one, or use profiles")
     document, source = found[0]
+    notes: list[str] = []
     try:
-        return Loaded(Converter(check).read(document, Policy), [])
+        if is_descheduler(document):
+            return Loaded(import_policy(document, notes), notes)
+        return Loaded(Converter(check).read(document, Policy), notes)
     except Invalid as fault:
         raise InputError(f"{source}: {fault}") from None
 
@@ -61,6 +65,8 @@ def _policies(document: Any, source: str) -> Iterator[tuple[dict[str, Any], str]
                 inner = f"{source}: data[{shown(key)}]"
                 for policy in read_documents(text.encode(errors="replace"), inner):
                     yield from _policies(policy, inner)
+    elif isinstance(nested := document.get("descheduler"), dict):  # as another chart's dependency
+        yield {"deschedulerPolicy": {}} | nested, f"{source}: descheduler"
     elif "metadata" not in document or document.get("kind") in ("Policy", "DeschedulerPolicy"):
         yield document, source
 
