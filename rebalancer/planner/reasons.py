@@ -1,4 +1,4 @@
-"""Why a pod stays where it is, or a node stays in use. Tables, JSON, Events and metrics share it."""
+"""Why a pod stays, or a node stays in use. Tables, JSON, Events and metrics all share it."""
 
 from enum import StrEnum
 

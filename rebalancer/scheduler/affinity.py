@@ -1,0 +1,65 @@
+"""InterPodAffinity: its filters and its score."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from rebalancer.scheduler.census import Presence, Term
+from rebalancer.scheduler.newcomer import Newcomer
+from rebalancer.scheduler.nodes import Ints, Mask
+from rebalancer.scheduler.state import ClusterState
+
+
+def encounters(state: ClusterState, pod: Newcomer, up_to: Presence) -> Iterator[tuple[Term, Ints]]:
+    """The pod's own terms, and others' that select it, each with the other party's nodes.
+
+    Its own required affinity is left out: those terms only count together.
+    """
+    for term in state.census.terms(pod.namespace, pod.spec):
+        if term.weight or not term.attracts:
+            yield term, state.census.nodes_for([term], up_to)
+    yield from state.census.holders(pod.namespace, pod.labels, up_to)
+
+
+def conflicts(state: ClusterState, pod: Newcomer, up_to: Presence) -> Ints | None:
+    """By node: the pods that required anti-affinity, of either party, keeps it apart from."""
+    total = None
+    for term, nodes in encounters(state, pod, up_to):
+        if not term.attracts and not term.weight:
+            near = state.table.topology(term.topology_key).around(nodes)
+            total = near if total is None else total + near
+    return total
+
+
+def without_conflict(state: ClusterState, pod: Newcomer) -> Mask | None:
+    found = conflicts(state, pod, Presence.TERMINATING)
+    return None if found is None else found == 0
+
+
+def near_companions(
+    state: ClusterState, pod: Newcomer, up_to: Presence = Presence.TERMINATING
+) -> Mask | None:
+    terms = [t for t in state.census.terms(pod.namespace, pod.spec) if t.attracts and not t.weight]
+    if not terms:
+        return None
+    companions = state.census.nodes_for(terms, up_to)
+    topologies = [state.table.topology(term.topology_key) for term in terms]
+    first_of_its_kind = not any(t.labelled[companions].any() for t in topologies) and all(
+        term.selects(pod.namespace, pod.labels) for term in terms
+    )
+    masks = [t.labelled if first_of_its_kind else t.around(companions) > 0 for t in topologies]
+    mask: Mask = np.logical_and.reduce(masks)
+    return mask
+
+
+def affinity_score(state: ClusterState, pod: Newcomer, nodes: Ints) -> Ints | None:
+    total = None
+    for term, others in encounters(state, pod, Presence.TERMINATING):
+        # Another pod's required affinity counts 1, and required anti-affinity nothing.
+        if weight := (term.weight or 1) if term.attracts else -term.weight:
+            points = weight * state.table.topology(term.topology_key).around(others)[nodes]
+            total = points if total is None else total + points
+    if total is None or not (span := int(total.max() - total.min())):
+        return None
+    score: Ints = (100 * ((total - total.min()) / span)).astype(np.int64)
+    return score

@@ -1,0 +1,17 @@
+"""A pod that has yet to be scheduled."""
+
+from dataclasses import dataclass
+
+from rebalancer.cluster.podspec import PodSpec
+from rebalancer.cluster.selectors import Selector
+
+
+@dataclass(frozen=True, slots=True)
+class Newcomer:
+    """For a Pending pod: `Newcomer(pod.namespace, pod.labels, pod.spec, controller.selector)`."""
+
+    namespace: str
+    labels: dict[str, str]
+    spec: PodSpec
+    owner_selector: Selector = ()  # its ReplicaSet's, StatefulSet's or ReplicationController's
+    refused: str = ""  # why admission would not let it in

@@ -1,0 +1,125 @@
+"""Where kube-scheduler may put a pod: `Scheduler(ClusterState(snapshot)).predict(newcomer)`."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+
+from rebalancer.cluster.marks import TAINT_KEY
+from rebalancer.cluster.podspec import Taint
+from rebalancer.policy.schema import Scoring
+from rebalancer.scheduler import filters
+from rebalancer.scheduler.newcomer import Newcomer
+from rebalancer.scheduler.nodes import Ints, Mask, tolerates
+from rebalancer.scheduler.sampling import sample_size, search_orders, worst_best
+from rebalancer.scheduler.scores import TAINT_WEIGHT, taint_score, weighted_scores
+from rebalancer.scheduler.state import ClusterState
+
+_BUILT_IN = {
+    "default-scheduler": Scoring.LEAST_ALLOCATED,
+    "gke.io/optimize-utilization-scheduler": Scoring.MOST_ALLOCATED,
+}
+_OUR_TAINT = Taint(TAINT_KEY, "PreferNoSchedule", "any")
+# Scores are scaled over the sample, not the cluster, so on a large one they are a little off.
+_SAMPLING_MARGIN = 2
+
+
+class Scheduler:
+    def __init__(self, state: ClusterState, named: Mapping[str, Scoring] | None = None) -> None:
+        self.state = state
+        self.sample = sample_size(state.table.count)
+        self._scoring = _BUILT_IN | dict(named or {})
+        if state.snapshot.openshift and state.snapshot.openshift.spec.profile.startswith("High"):
+            self._scoring |= {"default-scheduler": Scoring.MOST_ALLOCATED, **(named or {})}
+
+    @cached_property
+    def orders(self) -> list[Ints]:
+        return search_orders(self.state.table)
+
+    def doubt(self, pod: Newcomer) -> str:
+        """Why the model cannot judge this pod, or ""."""
+        spec = pod.spec
+        if spec.scheduler_name not in self._scoring:
+            return (
+                f"scheduler {spec.scheduler_name} is unknown; "
+                "give its scoring strategy under `schedulers` in the policy"
+            )
+        if spec.scheduling_gates:
+            return f"it would wait at the scheduling gate {spec.scheduling_gates[0].name}"
+        if spec.resource_claims:
+            return f"it needs the dynamically allocated resource {spec.resource_claims[0].name}"
+        for volume in spec.volumes:
+            if volume.ephemeral:
+                return f"its volume {volume.name} would have to be provisioned anew"
+            if volume.inline_disk:
+                return f"its volume {volume.name} is a disk with no claim, in an unknown zone"
+        return ""
+
+    def predict(self, pod: Newcomer) -> "Prediction":
+        scoring = self._scoring.get(pod.spec.scheduler_name, Scoring.LEAST_ALLOCATED)
+        return Prediction(self, pod, scoring)
+
+
+class Prediction:
+    """Holds for the state as it was when made, under any choice of our own soft taints."""
+
+    def __init__(self, scheduler: Scheduler, pod: Newcomer, scoring: Scoring) -> None:
+        self._scheduler, self._pod = scheduler, pod
+        self._table = scheduler.state.table
+        self.feasible = filters.feasible(scheduler.state, pod)
+        self.nodes = nodes = self.feasible.nonzero()[0]
+        self.sampled = len(nodes) > scheduler.sample
+        self.steerable = not tolerates(pod.spec.tolerations, _OUR_TAINT)
+        self._scores = weighted_scores(scheduler.state, pod, nodes, scoring) if len(nodes) else {}
+        self._base = np.full(self._table.count, -1, np.int64)
+        self._base[nodes] = sum(self._scores.values())
+
+    def scores(self, avoided: Mask) -> dict[str, Ints]:
+        """Each plugin's weighted score for each of `self.nodes`; plugins that tie are left out."""
+        taints = self._taint_points(avoided)
+        return self._scores if taints is None else {"TaintToleration": taints} | self._scores
+
+    def totals(self, avoided: Mask) -> Ints:
+        """By node, with our taint on `avoided`; -1 where it is not feasible."""
+        if (taints := self._taint_points(avoided)) is None:
+            return self._base
+        totals = self._base.copy()
+        totals[self.nodes] += taints
+        return totals
+
+    def bar(self, totals: Ints) -> int:
+        """The lowest total that can win."""
+        if not self.sampled:
+            return int(totals.max(initial=-1))
+        size = self._scheduler.sample
+        return min(worst_best(totals[ring], size) for ring in self._rings) - _SAMPLING_MARGIN
+
+    def likely(self, avoided: Mask) -> Mask:
+        """The nodes that it may land on."""
+        totals = self.totals(avoided)
+        return totals >= max(self.bar(totals), 0)
+
+    def draw(self, avoided: Mask, turn: int) -> int:
+        """One likely node. Over many turns a large cluster is sampled as the scheduler would."""
+        totals = self.totals(avoided)
+        if not self.sampled:
+            return int(totals.argmax())
+        ring, size = self._rings[0], self._scheduler.sample
+        start = int(turn * 0.618034 % 1 * len(ring))
+        seen = np.concatenate(
+            [ring[start : start + size], ring[: max(0, start + size - len(ring))]]
+        )
+        return int(seen[totals[seen].argmax()])
+
+    @cached_property
+    def _rings(self) -> list[Ints]:
+        return [order[self.feasible[order]] for order in self._scheduler.orders]
+
+    def _taint_points(self, avoided: Mask) -> Ints | None:
+        counts = self._table.soft_taints(self._pod.spec.tolerations)
+        if self.steerable and avoided.any():
+            counts = avoided.astype(np.int64) if counts is None else counts + avoided
+        if counts is None or not len(self.nodes):
+            return None
+        score = taint_score(counts[self.nodes])
+        return None if score is None else TAINT_WEIGHT * score

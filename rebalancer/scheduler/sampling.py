@@ -1,0 +1,41 @@
+"""On a large cluster the scheduler scores only a run of neighbouring nodes, from anywhere."""
+
+from itertools import zip_longest
+
+import numpy as np
+
+from rebalancer.cluster.podspec import ZONE
+from rebalancer.scheduler.nodes import Ints, NodeTable
+
+_ALWAYS_SCORED = 100
+
+
+def sample_size(nodes: int) -> int:
+    """How many feasible nodes it finds before it stops looking."""
+    return max(_ALWAYS_SCORED, nodes * max(5, 50 - nodes // 125) // 100)
+
+
+def search_orders(table: NodeTable) -> list[Ints]:
+    """It takes the zones in turn, and a zone's nodes in the order that it first heard of them.
+
+    That is by name if it started after them, and else by age.
+    """
+    zone = table.topology(ZONE).domain.tolist()
+    by_name = range(table.count)
+    orders = []
+    for heard in (by_name, sorted(by_name, key=lambda node: table.nodes[node].created)):
+        zones: dict[int, list[int]] = {}
+        for node in heard:
+            zones.setdefault(zone[node], []).append(node)
+        turns = zip_longest(*zones.values())
+        orders.append(np.array([n for turn in turns for n in turn if n is not None], np.int64))
+    return orders[:1] if np.array_equal(*orders) else orders
+
+
+def worst_best(scores: Ints, size: int) -> int:
+    """The lowest score that is the best of some `size` neighbours in a ring."""
+    best, span = np.concatenate([scores, scores[: size - 1]]), 1
+    while span < size:
+        step = min(span, size - span)
+        best, span = np.maximum(best[:-step], best[step:]), span + step
+    return int(best.min())

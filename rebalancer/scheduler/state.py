@@ -1,0 +1,179 @@
+"""The cluster as the scheduler sees it. A plan changes it, one pod at a time."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+
+import numpy as np
+
+from rebalancer.cluster.marks import taint_mark
+from rebalancer.cluster.pods import Pod
+from rebalancer.cluster.quantities import CPU, MEMORY, PODS, Amounts, amounts
+from rebalancer.cluster.selectors import Selector, SelectorIndex, equalities
+from rebalancer.cluster.snapshot import Key, Snapshot
+from rebalancer.scheduler.census import Census, Presence
+from rebalancer.scheduler.nodes import Ints, NodeTable
+
+LATEST_VERSION = (1, 34)  # assumed where the server's is unknown
+# Far above any real node, and low enough that sums and percentages stay within int64.
+_LARGEST = 2**53
+
+
+class ClusterState:
+    """Resource arrays have one row a resource (CPU, memory, pods, the rest), one column a node."""
+
+    def __init__(self, snapshot: Snapshot, pods: Iterable[Pod] | None = None) -> None:
+        """`pods` are the snapshot's; it is quicker if replicas come together."""
+        self.snapshot = snapshot
+        self.version = snapshot.version or LATEST_VERSION
+        self.table = table = NodeTable(snapshot.nodes)
+        offered = [amounts(node.status.allocatable) for node in table.nodes]
+        others = sorted({name for room in offered for name, size in room.items() if size})
+        self.resources = list(dict.fromkeys([CPU, MEMORY, PODS, *others]))
+        self.row = {name: row for row, name in enumerate(self.resources)}
+        self.allocatable: Ints = np.array(
+            [[min(room.get(name, 0), _LARGEST) for room in offered] for name in self.resources],
+            np.int64,
+        )
+        self.divisors = np.maximum(self.allocatable[:2], 1).astype(np.float64)  # CPU and memory
+        # Our soft taint, by node.
+        self.avoided = table.where(lambda node: taint_mark(node) is not None)
+        self.residents: list[dict[Pod, None]] = [{} for _ in table.names]  # those staying
+        self.pending: list[Pod] = []
+        self.ports: dict[tuple[str, int], Counter[tuple[int, str]]] = {}
+        self.claim_users: dict[Key, list[int]] = {}
+        self.claims_on: list[Counter[Key]] = [Counter() for _ in table.names]
+        self.census = Census(snapshot.namespaces, {key[0] for key in snapshot.pods})
+        self._vectors: dict[object, Ints] = {}
+        self._footprints: dict[tuple[int, int], tuple[Pod, Ints]] = {}
+        self._load(snapshot.pods.values() if pods is None else pods)
+
+    def vector(self, requests: Amounts) -> Ints:
+        """One pod's requests, by row. Resources that no node offers are left out."""
+        key = tuple(requests.items())
+        if (vector := self._vectors.get(key)) is None:
+            sizes = [1 if r == PODS else min(requests.get(r, 0), _LARGEST) for r in self.resources]
+            vector = self._vectors[key] = np.array(sizes, np.int64)
+        return vector
+
+    def footprint(self, pod: Pod) -> Ints:
+        """Its requests, then the CPU and memory that the load score counts for it."""
+        key = (id(pod.requests), id(pod.spec))
+        if (known := self._footprints.get(key)) is None:
+            held, scored = pod.requests, pod.spec.scored_requests
+            sizes = (*held.items(), scored.get(CPU, 0), scored.get(MEMORY, 0))
+            if (vector := self._vectors.get(sizes)) is None:
+                real = self.vector(held)
+                vector = np.concatenate([real, np.maximum(real, self.vector(scored))[:2]])
+                self._vectors[sizes] = vector
+            known = self._footprints[key] = (pod, vector)  # the pod keeps those ids in use
+        return known[1]
+
+    def add(self, pod: Pod, node: int, presence: Presence = Presence.STAYING) -> None:
+        footprint = self.footprint(pod)
+        self._held[:, node] += footprint
+        if presence is Presence.STAYING:
+            self._staying[:, node] += footprint
+            self.residents[node][pod] = None
+        for listed in self.census.places_of(pod, presence):
+            listed.append(node)
+        self._attach(pod, node, 1)
+
+    def remove(self, pod: Pod, node: int, presence: Presence = Presence.STAYING) -> None:
+        footprint = self.footprint(pod)
+        self._held[:, node] -= footprint
+        if presence is Presence.STAYING:
+            self._staying[:, node] -= footprint
+            del self.residents[node][pod]
+        for listed in self.census.places_of(pod, presence):
+            listed.remove(node)
+        self._attach(pod, node, -1)
+
+    def vacate(self, pod: Pod, node: int, presence: Presence | None) -> None:
+        """The pod starts to leave; with no presence, it is gone before its replacement comes."""
+        self.remove(pod, node)
+        if presence is not None:
+            self.add(pod, node, presence)
+
+    @contextmanager
+    def vacating(self, pod: Pod, node: int, presence: Presence | None) -> Iterator[None]:
+        self.vacate(pod, node, presence)
+        try:
+            yield
+        finally:
+            if presence is not None:
+                self.remove(pod, node, presence)
+            self.add(pod, node)
+
+    @cached_property
+    def services(self) -> SelectorIndex[Selector]:
+        index: SelectorIndex[Selector] = SelectorIndex()
+        for service in self.snapshot.services.values():
+            if selector := equalities(service.spec.selector):
+                index.add(service.namespace, selector, selector)
+        return index
+
+    @cached_property
+    def nominated(self) -> list[tuple[Pod, int]]:
+        """Pods that wait for room which preemption has promised them."""
+        wanted = ((pod, pod.status.nominated_node_name) for pod in self.pending)
+        return [(pod, self.table.index[name]) for pod, name in wanted if name in self.table.index]
+
+    def _attach(self, pod: Pod, node: int, change: int) -> None:
+        for port in pod.spec.host_ports:
+            users = self.ports.setdefault((port.protocol, port.host_port), Counter())
+            users[node, port.host_ip or "0.0.0.0"] += change
+        for name in pod.spec.claims if pod.spec.volumes else ():
+            self.claims_on[node][pod.namespace, name] += change
+            nodes = self.claim_users.setdefault((pod.namespace, name), [])
+            nodes.append(node) if change > 0 else nodes.remove(node)
+
+    def _load(self, pods: Iterable[Pod]) -> None:
+        """`add` for every pod, with the sums done in bulk."""
+        index, residents = self.table.index, self.residents
+        nodes: list[int] = []
+        footprints: list[Ints] = []
+        starts: list[int] = []  # where each run of like pods begins in `nodes`
+        terminating: list[tuple[Pod, int]] = []
+        like: Pod | None = None
+        lists: list[list[int]] = []
+        attached = False
+        for pod in pods:
+            if pod.phase in ("Succeeded", "Failed"):
+                continue
+            if (node := index.get(pod.node)) is None:
+                if not pod.node and not pod.deleting:
+                    self.pending.append(pod)
+                continue
+            if pod.deleting:
+                terminating.append((pod, node))
+                continue
+            if not (
+                like
+                and pod.spec is like.spec
+                and pod.labels is like.labels
+                and pod.requests is like.requests
+                and pod.namespace == like.namespace
+            ):
+                like, lists = pod, self.census.places_of(pod, Presence.STAYING)
+                attached = bool(pod.spec.volumes or pod.spec.host_ports)
+                footprints.append(self.footprint(pod))
+                starts.append(len(nodes))
+            nodes.append(node)
+            residents[node][pod] = None
+            for listed in lists:
+                listed.append(node)
+            if attached:
+                self._attach(pod, node, 1)
+        self._staying = np.zeros((len(self.resources) + 2, self.table.count), np.int64)
+        if nodes:
+            at, runs = np.array(nodes), np.diff([*starts, len(nodes)])
+            for total, sizes in zip(self._staying, np.array(footprints).T, strict=True):
+                np.add.at(total, at, np.repeat(sizes, runs))
+        self._held = self._staying.copy()
+        # What the scheduler counts now, and what is left once the leaving pods have gone.
+        self.requested, self.scored = self._held[:-2], self._held[-2:]
+        self.staying, self.staying_scored = self._staying[:-2], self._staying[-2:]
+        for pod, node in terminating:
+            self.add(pod, node, Presence.TERMINATING)
