@@ -142,11 +142,15 @@ class Client:
         """Fails within seconds if the server is not there, where later requests would persist."""
         request = _Request("GET", "/version", aiohttp.ClientTimeout(self.limits.connect))
         try:
-            reply = await self._with_retries(request, aiohttp.ClientResponse.read, patience=1.5)
+            try:
+                reply = await self._with_retries(request, aiohttp.ClientResponse.read, patience=1.5)
+            except ApiError as error:
+                if not _may_retry(request, error):
+                    raise
+                reply = await self.get(request.path)  # it is there, only busy
             self.version = str(msgspec.json.decode(reply)["gitVersion"])
         except ApiError as error:
-            # Any other answer, even a refusal, shows that a server is there.
-            if error.status == 401:
+            if error.status not in (403, 404):  # some gateways hide the version
                 raise
         except (ValueError, LookupError, TypeError):
             raise ClusterError(

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 T = TypeVar("T")
-BATCH_BYTES = 1 << 20
+BATCH_BYTES = 1 << 18
 MOST_CUTS_TRIED = 8
 _ITEMS_OPEN = re.compile(rb'"items"\s*:\s*\[')
 # Built-in kinds start each item with its metadata, custom resources with apiVersion or kind.

@@ -12,13 +12,12 @@ from urllib.parse import urlsplit
 
 import aiohttp
 import anyio
-from kubernetes_asyncio.client import Configuration
-from kubernetes_asyncio.client.rest import RESTClientObject
 
 from rebalancer import __version__
 from rebalancer.errors import InputError
 from rebalancer.kube.credentials import Credentials, load_credentials, read_file
 from rebalancer.kube.kubeconfig import Cluster, Target
+from rebalancer.kube.library import Configuration, RESTClientObject
 
 # Watches hold a connection each, and the Lease must never queue behind them.
 UNLIMITED_CONNECTIONS = 0
@@ -152,7 +151,7 @@ def _open_pool(cluster: Cluster, credentials: Credentials) -> RESTClientObject:
                 settings.ssl_ca_cert = cluster.certificate_authority
             if credentials.certificate:
                 settings.cert_file = on_disk(credentials.certificate + b"\n" + credentials.key)
-            return RESTClientObject(settings)
+            pool = RESTClientObject(settings)
         except ssl.SSLError:
             raise InputError(
                 "the kubeconfig's certificate authority, client certificate or key is not valid "
@@ -163,3 +162,6 @@ def _open_pool(cluster: Cluster, credentials: Credentials) -> RESTClientObject:
                 f"cannot hand the certificates to OpenSSL ({error.strerror}): "
                 "set TMPDIR to a writable folder"
             ) from None
+    # Left on, aiohttp resends a PUT or DELETE whose reply was lost, so success reads as a 409.
+    pool.pool_manager._retry_connection = False
+    return pool
