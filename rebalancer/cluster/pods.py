@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from rebalancer.cluster.meta import Condition, Object, OwnerReference, Wire
+from rebalancer.cluster.meta import Condition, Meta, Object, OwnerReference, Wire
 from rebalancer.cluster.podspec import Container, PodSpec, Resources
 from rebalancer.cluster.quantities import Amounts, Quantities, nanos
 
@@ -92,6 +92,21 @@ class Pod(Struct, eq=False, gc=False):
         if self.owner and self.owner.kind in ("DaemonSet", "Node"):
             return True
         return "kubernetes.io/config.mirror" in self.annotations
+
+    def as_wire(self) -> WirePod:
+        """Flattening this gives an equal pod."""
+        meta = Meta(
+            name=self.name,
+            namespace=self.namespace,
+            uid=self.uid,
+            resource_version=self.resource_version,
+            creation_timestamp=self.created,
+            deletion_timestamp=self.deleting,
+            labels=self.labels,
+            annotations=self.annotations,
+            owner_references=self.owners,
+        )
+        return WirePod(meta, replace(self.spec, node_name=self.node), self.status)
 
 
 class PodFlattener:
