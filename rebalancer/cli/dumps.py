@@ -1,0 +1,195 @@
+"""Reads `--from`: snapshot files, and what `kubectl get -o json|yaml` prints."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from functools import cache
+from itertools import pairwise
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from rebalancer.cli import snapshot_file
+from rebalancer.cli.files import label, read_file
+from rebalancer.cluster import objects
+from rebalancer.cluster.kinds import Kind
+from rebalancer.cluster.meta import Object
+from rebalancer.cluster.quantities import amounts
+from rebalancer.cluster.snapshot import Snapshot, Store
+from rebalancer.errors import ClusterError, InputError
+from rebalancer.policy.documents import MAX_BYTES, read_documents
+from rebalancer.report.blind_spots import HOW_TO_DUMP
+
+_MOST_NESTING = 4  # of lists within lists
+# A JSON string cannot hold a line break, so this matches only between two documents.
+_BETWEEN_DOCUMENTS = re.compile(rb"\}[ \t\r]*\n(?=\s*\{)")
+
+
+class _Name(Struct, gc=False):
+    name: Any = ""
+
+
+class _Envelope(Struct, rename="camel", gc=False):
+    """Enough of any object to tell what it is."""
+
+    kind: str = ""
+    api_version: str = ""
+    metadata: _Name | None = None
+    items: list[Raw] | None = None
+    version: Any = None
+
+
+_open = msgspec.json.Decoder(_Envelope).decode
+
+
+@cache
+def _decoder(wire: type[Object]) -> msgspec.json.Decoder[Object]:
+    return msgspec.json.Decoder(wire)
+
+
+def read_dumps(names: Sequence[str], home: str) -> tuple[Snapshot, datetime | None]:
+    """With the time at which it was taken, if one of the files is a snapshot."""
+    reader = _Reader(home)
+    for name in names:
+        reader.read(read_file(name, MAX_BYTES), label(name))
+    store, header = reader.store, reader.header
+    for needed in ("Node", "Pod"):
+        if needed not in reader.seen:
+            raise InputError(
+                f"no {needed} is in {', '.join(map(label, names))}: use `rebalancer snapshot`, "
+                f"or `{HOW_TO_DUMP}`"
+            )
+    store.missing = set(header.missing) if header else store.kinds.keys() - reader.seen
+    store.missing -= {name for name, table in store.tables.items() if table}
+    store.version = header.server_version if header else None
+    try:
+        return store.snapshot(header.usage if header else None), header.taken if header else None
+    except ClusterError as error:
+        raise InputError(str(error)) from None
+
+
+class _Reader:
+    """Where an object comes twice, the later one counts."""
+
+    def __init__(self, home: str) -> None:
+        self.store = Store(home)
+        self.header: snapshot_file.Header | None = None
+        self.seen: set[str] = set()  # kinds with an object, or a list of their own
+
+    def read(self, data: bytes, source: str) -> None:
+        try:
+            if not (documents := _documents(data, source)):
+                raise ValueError("is empty; check that the command that wrote it succeeded")
+            for raw, envelope in documents:
+                self._take(raw, envelope, _MOST_NESTING)
+        except (ValueError, RecursionError) as error:  # msgspec's errors are ValueErrors
+            raise InputError(f"{source}: {str(error)[:400]}") from None
+
+    def _take(self, raw: Raw, envelope: _Envelope, nesting: int) -> None:
+        if envelope.kind == snapshot_file.KIND:
+            self._take_header(raw, envelope.version)
+        elif envelope.items is None and not envelope.kind.endswith("List"):
+            if not envelope.kind:
+                raise ValueError("holds an object with no `kind`; give it kubectl's output whole")
+            self._take_object(raw, envelope)
+            return
+        if not nesting:
+            raise ValueError(f"lists are nested over {_MOST_NESTING} deep, which is the limit")
+        # The API server leaves `kind` off the items of a PodList.
+        listed = "" if envelope.kind == snapshot_file.KIND else envelope.kind.removesuffix("List")
+        if kind := self._kind(listed, envelope.api_version, ""):
+            self._store(kind, envelope.items or [])
+            return
+        for item in envelope.items or ():
+            inner = _open(item)
+            if not inner.kind:
+                inner.kind, inner.api_version = listed, envelope.api_version
+            self._take(item, inner, nesting - 1)
+
+    def _take_header(self, raw: Raw, version: object) -> None:
+        if version != snapshot_file.VERSION:
+            raise ValueError(
+                f"is a snapshot of format {version}, and this release reads "
+                f"{snapshot_file.VERSION}: upgrade the rebalancer"
+            )
+        if self.header:
+            raise ValueError("is a second snapshot; give one at a time")
+        self.header = msgspec.json.decode(raw, type=snapshot_file.Header)
+        earlier, self.store = self.store, Store(self.header.state_namespace)
+        self.store.tables = earlier.tables
+
+    def _take_object(self, raw: Raw, envelope: _Envelope) -> None:
+        name = str(envelope.metadata.name) if envelope.metadata else ""
+        if kind := self._kind(envelope.kind, envelope.api_version, name):
+            self._store(kind, [raw])
+
+    def _kind(self, kind: str, api_version: str, name: str) -> Kind | None:
+        """Not an operator's kind of the same name, such as Knative's Service."""
+        found = self.store.kind_of(kind, name)
+        if found and api_version not in ("", found.api_version):
+            same_group = api_version.rpartition("/")[0] == found.api_version.rpartition("/")[0]
+            return found if same_group else None
+        return found
+
+    def _store(self, kind: Kind, items: list[Raw]) -> None:
+        decode, current = _decoder(kind.wire).decode, Raw()
+
+        def decoded() -> Iterator[Object]:
+            nonlocal current
+            for current in items:
+                wire = decode(current)
+                _check(wire)
+                if not kind.only or wire.namespace == kind.namespace:
+                    yield wire
+
+        try:
+            self.store.put(kind, decoded())
+        except ValueError as error:
+            name = (_open(current).metadata or _Name()).name
+            raise ValueError(f"{kind.kind} {name!r}: {error}") from None
+        self.seen.add(kind.name)
+
+
+def _documents(data: bytes, source: str) -> list[tuple[Raw, _Envelope]]:
+    """Well-formed JSON is only skimmed here. All else goes through the general reader."""
+    try:
+        if (encoding := json.detect_encoding(data)) != "utf-8":
+            data = data.decode(encoding).encode()
+        return _skim(data)
+    except (ValueError, RecursionError):
+        documents = read_documents(data, source)
+    flat = [each for d in documents for each in (d if isinstance(d, list) else [d])]
+    if not all(isinstance(document, dict) for document in flat):
+        raise ValueError("holds no Kubernetes objects; run `kubectl get` with -o json or -o yaml")
+    return [(raw, _open(raw)) for raw in map(Raw, map(msgspec.json.encode, flat))]
+
+
+def _skim(data: bytes) -> list[tuple[Raw, _Envelope]]:
+    try:
+        return [(Raw(data), _open(data))]
+    except msgspec.DecodeError as error:
+        if "trailing characters" not in str(error):
+            raise
+    cuts = [0, *(found.end() for found in _BETWEEN_DOCUMENTS.finditer(data)), len(data)]
+    parts = [memoryview(data)[start:end] for start, end in pairwise(cuts)]
+    return [(Raw(part), _open(part)) for part in parts]
+
+
+def _check(wire: Object) -> None:
+    """The API server vouches for these values; a file that was edited does not."""
+    if not wire.metadata.name:
+        raise ValueError("it has no metadata.name")
+    if (created := wire.metadata.creation_timestamp) and not created.tzinfo:
+        raise ValueError("its creationTimestamp has no time zone; end it in Z")
+    match wire:
+        case objects.Node():
+            amounts(wire.status.allocatable)
+        case objects.PodOwner() | objects.ReplicationController():
+            wire.spec.template.spec.total("requests")
+        case objects.Quota():
+            amounts(wire.spec.hard | wire.status.used)
+        case objects.Budget():
+            for limit in (wire.spec.min_available, wire.spec.max_unavailable):
+                objects.scaled(limit or 0, 1, round_up=True)

@@ -1,0 +1,36 @@
+"""Prints a result in the format that was asked for."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import TextIO, TypeVar
+
+from rebalancer.cli.files import write_stdout
+from rebalancer.cli.options import Output
+from rebalancer.report.data import as_json, as_yaml
+from rebalancer.report.terminal import Terminal
+from rebalancer.report.view import View
+
+T = TypeVar("T")
+
+
+def show(result: T, view: Callable[[T], View], output: Output) -> None:
+    match output.format:
+        case "json":
+            text = as_json(result)
+        case "yaml":
+            text = as_yaml(result)
+        case "html":
+            from rebalancer.report.page import draw_page
+
+            text = draw_page(view(result))
+        case "table":
+            text = terminal(sys.stdout, output.everything).draw(view(result))
+    write_stdout([text.encode(errors="replace")])
+
+
+def terminal(stream: TextIO, everything: bool = False) -> Terminal:
+    if not stream.isatty():
+        return Terminal(everything=everything)
+    colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return Terminal(os.get_terminal_size(stream.fileno()).columns or None, colour, everything)

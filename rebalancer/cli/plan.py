@@ -1,0 +1,81 @@
+"""`plan` and `demo`."""
+
+import fnmatch
+import re
+from typing import Annotated
+
+from cyclopts import Parameter
+from msgspec.structs import replace
+
+from rebalancer.cli.options import Connection, Output, Selection, Source
+from rebalancer.cli.output import show
+from rebalancer.cli.sources import Sight, look
+from rebalancer.errors import InputError
+from rebalancer.planner.plan import Plan
+from rebalancer.planner.request import Request
+from rebalancer.report.plan import plan_view
+
+
+def plan(
+    *,
+    add_nodes: Annotated[tuple[str, ...], Parameter(group="What if", metavar="POOL=N")] = (),
+    without_node: Annotated[tuple[str, ...], Parameter(group="What if", metavar="NAME")] = (),
+    selection: Selection = Selection(),
+    source: Source = Source(),
+    connection: Connection = Connection(),
+    output: Output = Output(),
+) -> None:
+    """Show what would move, where to and why. Changes nothing.
+
+    Parameters
+    ----------
+    add_nodes
+        Plan as if the pool had just gained N nodes like its others. Repeatable.
+    without_node
+        Say whether this node's pods fit elsewhere, and plan as if it were gone. Repeatable.
+    """
+    request, additions = selection.request(), [*map(_addition, add_nodes)]
+    sight = look(connection, source)
+    if additions or without_node:
+        from rebalancer.planner.whatif import suppose
+
+        snapshot, notes = suppose(sight.snapshot, sight.policy, sight.now, additions, without_node)
+        sight = Sight(snapshot, sight.now, sight.policy, notes + sight.notes)
+    show(plan_for(sight, request), plan_view, output)
+
+
+def demo(*, selection: Selection = Selection(), output: Output = Output()) -> None:
+    """Plan a bundled example cluster. Needs no cluster."""
+    from rebalancer.cli.example import NOW, POLICY, example_cluster
+
+    sight = Sight(example_cluster(), NOW, POLICY, ["This is an example cluster, not yours."])
+    show(plan_for(sight, selection.request()), plan_view, output)
+
+
+def plan_for(sight: Sight, request: Request) -> Plan:
+    from rebalancer.planner.planner import make_plan
+
+    made = make_plan(sight.snapshot, sight.policy, sight.now, request)
+    return replace(made, notes=sight.notes + _unmatched(sight, request) + made.notes)
+
+
+def _unmatched(sight: Sight, request: Request) -> list[str]:
+    """A misspelt name would otherwise read as a cluster in good order."""
+    scope, pods, nodes = request.scope, sight.snapshot.pods.values(), sight.snapshot.nodes.values()
+    in_use = {pod.namespace for pod in pods} if scope.namespaces else set()
+    notes = [
+        f"No pod is in a namespace named {pattern}."
+        for pattern in scope.namespaces
+        if not fnmatch.filter(in_use, pattern)
+    ]
+    if scope.pod_selector and not any(scope.pod_selector.matches(pod.labels) for pod in pods):
+        notes.append(f"No pod matches --selector {scope.pod_selector.text}.")
+    if scope.node_selector and not any(scope.node_selector.matches(n.labels) for n in nodes):
+        notes.append(f"No node matches --node-selector {scope.node_selector.text}.")
+    return notes
+
+
+def _addition(text: str) -> tuple[str, int]:
+    if not (found := re.fullmatch(r"\s*(\S+?)\s*=\s*\+?([0-9]{1,9})\s*", text)):
+        raise InputError(f"--add-nodes {text!r}: write POOL=N, such as general=3")
+    return found[1], int(found[2])

@@ -1,0 +1,60 @@
+"""The cluster that a read-only command looks at: a live one, or files."""
+
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+
+from rebalancer.cli.files import STREAM, read_policy
+from rebalancer.cli.logs import configure_logs
+from rebalancer.cli.options import Connection, Source
+from rebalancer.cluster.snapshot import Snapshot
+from rebalancer.errors import InputError
+from rebalancer.policy.schema import Policy
+
+
+@dataclass(frozen=True)
+class Sight:
+    snapshot: Snapshot
+    now: datetime
+    policy: Policy
+    notes: list[str] = field(default_factory=list)
+    context: str = ""  # of a live cluster
+
+
+def look(connection: Connection, source: Source) -> Sight:
+    if [connection.policy, *source.files].count(STREAM) > 1:
+        raise InputError("standard input can be read only once: give the other inputs as files")
+    time = source.time()
+    policy, notes = read_policy(connection.policy)
+    if not source.files:
+        sight = look_live(connection, policy, notes)
+        return replace(sight, now=time or sight.now)
+    from rebalancer.cli.dumps import read_dumps
+    from rebalancer.report.blind_spots import blind_spots
+
+    snapshot, taken = read_dumps(source.files, policy.state_namespace)
+    return Sight(
+        snapshot, time or taken or datetime.now(UTC), policy, notes + blind_spots(snapshot)
+    )
+
+
+def look_live(connection: Connection, policy: Policy, notes: list[str]) -> Sight:
+    """Through a client that refuses to write."""
+    configure_logs(connection)
+    import anyio
+
+    from rebalancer.kube.client import connect
+    from rebalancer.kube.listing import read_store
+
+    # Not returned from the task: as it ends, asyncio takes the repr of its result.
+    found = []
+
+    async def read() -> None:
+        async with connect(connection.kubeconfig, connection.context, read_only=True) as client:
+            from rebalancer.control.run import observe
+
+            store = await read_store(client, policy.state_namespace)
+            snapshot = await observe(client, store, policy)
+            found.append(Sight(snapshot, datetime.now(UTC), policy, notes, client.context))
+
+    anyio.run(read)
+    return found[0]

@@ -1,0 +1,134 @@
+"""Draws a view as lines of text. Long lists are cut short unless everything is asked for."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from rebalancer.report.view import Bar, Group, Heading, Loads, Row, Tone, View
+from rebalancer.report.words import count, printable
+
+T = TypeVar("T")
+MOST_ROWS = 25  # of one group; a longer one shows only its first rows
+FIRST_ROWS = 10
+MOST_BARS = 40  # over all pools; past that, each pool shows its extremes
+EXTREMES = 3
+BAR_WIDTH = 20
+_BOLD = "1"
+_COLOURS = {Tone.PLAIN: "", Tone.GOOD: "32", Tone.WARN: "33", Tone.BAD: "31", Tone.QUIET: "2"}
+
+
+@dataclass(frozen=True)
+class Terminal:
+    width: int | None = None  # None: a file or a pipe, where a row stays on one line
+    colour: bool = False
+    everything: bool = False
+
+    def draw(self, view: View) -> str:
+        lines = self._prose(view.verdict, "", view.tone, bold=True)
+        crowded = sum(len(b.bars) for b in view.blocks if isinstance(b, Loads)) > MOST_BARS
+        previous = None
+        for block in view.blocks:
+            if not isinstance(previous, Heading):
+                lines.append("")
+            match block:
+                case Heading():
+                    lines.append(self._paint(printable(block.text).upper(), bold=True))
+                case Group():
+                    lines += self._group(block)
+                case Loads():
+                    lines += self._loads(block, crowded and not self.everything)
+            previous = block
+        if view.footer:
+            lines += ["", *self._prose(view.footer, "", Tone.QUIET)]
+        return "\n".join(lines) + "\n"
+
+    def _paint(self, text: str, tone: Tone = Tone.PLAIN, bold: bool = False) -> str:
+        codes = self.colour and ";".join(filter(None, (_BOLD * bold, _COLOURS[tone])))
+        return f"\x1b[{codes}m{text}\x1b[0m" if codes and text else text
+
+    def _prose(
+        self, text: str, indent: str, tone: Tone = Tone.PLAIN, bold: bool = False
+    ) -> list[str]:
+        """`indent` may end in a bullet, which only the first line gets."""
+        lines = [indent + printable(text)]
+        if self.width and len(lines[0]) > self.width:
+            lines = textwrap.wrap(
+                printable(text),
+                self.width,
+                initial_indent=indent,
+                subsequent_indent=" " * len(indent),
+                break_long_words=False,
+                break_on_hyphens=False,
+            )
+        return [self._paint(line, tone, bold) for line in lines]
+
+    def _cut(self, items: Sequence[T]) -> Sequence[T]:
+        return items if self.everything or len(items) <= MOST_ROWS else items[:FIRST_ROWS]
+
+    def _more(self, left_out: int, indent: str) -> list[str]:
+        text = f"… and {left_out:,} more; --all lists them"
+        return self._prose(text, indent, Tone.QUIET) if left_out else []
+
+    def _group(self, group: Group) -> Iterator[str]:
+        indent = "    " if group.title else "  "
+        if group.title:
+            title = f"{group.title} [{group.tag}]" if group.tag else group.title
+            yield from self._prose(title, "  ", group.tone, bold=True)
+        lines = self._cut(group.lines)
+        for line in lines:
+            yield from self._prose(line, indent if group.title else indent + "- ")
+        yield from self._more(len(group.lines) - len(lines), indent)
+        if rows := self._cut(group.rows):
+            yield from self._table(group.columns, rows, indent)
+            yield from self._more(len(group.rows) - len(rows), indent)
+        if group.hint:
+            yield from self._prose(group.hint, indent, Tone.QUIET)
+        yield from (f"{indent}  {printable(command)}" for command in group.code)
+
+    def _table(self, columns: Row, rows: Sequence[Row], indent: str) -> Iterator[str]:
+        table = [[name.upper() for name in columns], *(list(map(printable, row)) for row in rows)]
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        used = len(indent) + sum(widths[:-1]) + 2 * len(widths[:-1])
+        # With too little room beside the other cells, the prose goes below them.
+        below = self.width is not None and self.width - used < min(widths[-1], 36)
+        for index, (*cells, prose) in enumerate(table):
+            start = indent + "".join(f"{c:{w}}  " for c, w in zip(cells, widths, strict=False))
+            if index == 0:
+                yield self._paint((start + ("" if below else prose)).rstrip(), Tone.QUIET)
+            elif below or not prose:
+                yield start.rstrip()
+                yield from self._prose(prose, indent + "  ", Tone.QUIET) if prose else ()
+            else:
+                yield from self._prose(prose, start)
+
+    def _loads(self, loads: Loads, crowded: bool) -> Iterator[str]:
+        yield from self._prose(f"{loads.pool}: {loads.facts}", "  ", bold=True)
+        bars, middle = list(loads.bars), []
+        if crowded and len(bars) > 2 * EXTREMES + 1:
+            bars.sort(key=lambda bar: -bar.before)
+            middle = bars[EXTREMES:-EXTREMES]
+            del bars[EXTREMES:-EXTREMES]
+        names = [printable(bar.node) for bar in bars]
+        width = max(map(len, names), default=0)
+        moving = any(bar.before != bar.after for bar in loads.bars)
+        size = max(5, min(BAR_WIDTH, ((self.width or 999) - width - 40) // (1 + moving)))
+        for index, (name, bar) in enumerate(zip(names, bars, strict=True)):
+            if middle and index == EXTREMES:
+                yield from self._prose(_between(middle), "    ", Tone.QUIET)
+            after = f" → {self._bar(bar.after, size)}" if moving else ""
+            remark = self._paint("freed", Tone.GOOD) if bar.freed else bar.pods
+            yield f"    {name:{width}}  {self._bar(bar.before, size)}{after}  {remark}"
+
+    def _bar(self, percent: float, size: int) -> str:
+        filled = max(0, min(size, round(percent * size / 100)))
+        full = self._paint("█" * filled, Tone.WARN if percent > 85 else Tone.GOOD)
+        return f"{full}{self._paint('░' * (size - filled), Tone.QUIET)} {percent:3.0f}%"
+
+
+def _between(bars: list[Bar]) -> str:
+    before, after = [bar.before for bar in bars], [bar.after for bar in bars]
+    return (
+        f"… {count(len(bars), 'more node')}: {min(before):.0f} to {max(before):.0f}% before, "
+        f"{min(after):.0f} to {max(after):.0f}% after"
+    )
