@@ -62,3 +62,7 @@ def expiry(annotations: dict[str, str]) -> datetime:
         return datetime.fromisoformat(annotations.get(EXPIRES, "")).astimezone(UTC)
     except (ValueError, OverflowError):
         return LONG_AGO
+
+
+def expiry_text(moment: datetime) -> str:
+    return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -29,6 +29,7 @@ class OwnerReference(Wire, frozen=True, gc=False):  # type: ignore[misc]
     uid: str = ""
     api_version: str = ""
     controller: bool = False
+    block_owner_deletion: bool = False
 
 
 class Condition(Wire, gc=False):
