@@ -1,0 +1,166 @@
+"""One writer's turn: the Lease, what all steps share, and how the turn is brought to an end."""
+
+import math
+import os
+import socket
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import TypeVar
+
+import anyio
+import anyio.lowlevel
+import anyio.to_thread
+
+from rebalancer.cluster.kinds import LEASE_NAME
+from rebalancer.errors import ClusterError
+from rebalancer.executor.api import Api
+from rebalancer.executor.events import Events
+from rebalancer.executor.live import Live
+from rebalancer.executor.memory import MemoryKeeper
+from rebalancer.executor.results import Action, Ending, MarkChange, MoveResult, Observer, Outcome
+from rebalancer.executor.timing import Timing
+from rebalancer.kube.cache import WatchCache
+from rebalancer.kube.client import Client
+from rebalancer.kube.lease import hold_lease
+from rebalancer.kube.tasks import alongside, task_group
+from rebalancer.planner.plan import Mark
+from rebalancer.planner.reasons import Blocked
+from rebalancer.policy.schema import Policy
+
+T = TypeVar("T")
+_LAST_EVENTS = 2  # seconds for them, once the run has been told to stop
+
+
+class Halted(Exception):
+    """The run is ending, so work that changes nothing was dropped."""
+
+
+class Session:
+    """No step is cancelled half-way. A step sees `halted`, and puts things back by itself."""
+
+    def __init__(
+        self, client: Client, cache: WatchCache, policy: Policy, observer: Observer, timing: Timing
+    ) -> None:
+        self.client, self.policy, self.observer, self.timing = client, policy, observer, timing
+        self.identity = f"{socket.gethostname()}-{os.getpid()}"
+        self.api = Api(client, timing)
+        self.live = Live(cache, timing)
+        self.events = Events(self.api, timing, self.identity, self.note)
+        self.moves: list[MoveResult] = []
+        self.changes: list[MarkChange] = []
+        self.notes: list[str] = []
+        self.skipped: dict[str, Blocked] = {}  # workloads that are left alone for this run
+        self.steered: set[str] = set()  # nodes that this run has given a steering taint
+        self.left: set[str] = set()  # nodes that it has steered a pod off
+        self.began = False  # the Lease was taken
+        self.ending: Ending | None = None  # once set, no move starts
+        self.why = ""
+        self.halted_at = math.inf  # once past, moves under way are cut short too
+        self._droppable: set[anyio.CancelScope] = set()
+        self._crash: Exception | None = None
+
+    @property
+    def halted(self) -> bool:
+        return self.halted_at < math.inf
+
+    @property
+    def failed(self) -> bool:
+        return (
+            self.ending in (Ending.ERROR, Ending.FAILURES)
+            or any(result.outcome is Outcome.STRANDED for result in self.moves)
+            or any(change.action is Action.FAILED for change in self.changes)
+        )
+
+    def stop(self, ending: Ending, why: str) -> None:
+        """The first cause is the one reported, but none hides an error."""
+        if self.ending is None or (ending is Ending.ERROR and self.ending is not Ending.ERROR):
+            self.ending, self.why = ending, why
+
+    def halt(self, ending: Ending, why: str) -> None:
+        self.stop(ending, why)
+        self.halted_at = min(self.halted_at, anyio.current_time())
+        for scope in self._droppable:
+            scope.cancel()
+
+    def note(self, note: str) -> None:
+        if note not in self.notes:
+            self.notes.append(note)
+            self.observer.noted(note)
+
+    def changed(self, mark: Mark, action: Action, detail: str) -> None:
+        if (change := MarkChange(mark, action, detail)) not in self.changes:
+            self.changes.append(change)
+            self.observer.mark_changed(change)
+
+    @contextmanager
+    def guard(self) -> Iterator[None]:
+        """Turns an error into a halt, so that the steps beside this one can put things back."""
+        try:
+            yield
+        except Halted:
+            pass
+        except ClusterError as error:
+            self.halt(Ending.ERROR, str(error))
+        except Exception as error:
+            self._crash = self._crash or error
+            self.halt(Ending.ERROR, str(error))
+
+    @contextmanager
+    def droppable(self) -> Iterator[None]:
+        """For reading and planning, which a halt cancels at once."""
+        if self.halted:
+            raise Halted
+        with anyio.CancelScope() as scope:
+            self._droppable.add(scope)
+            try:
+                yield
+            finally:
+                self._droppable.remove(scope)
+        if scope.cancelled_caught:
+            raise Halted
+
+    async def think(self, work: Callable[[], T]) -> T:
+        """Plans in a thread, so that the Lease is renewed and the watch followed meanwhile."""
+        with self.droppable():
+            return await anyio.to_thread.run_sync(work, abandon_on_cancel=True)
+
+    async def wait(self, find: Callable[[], T], seconds: float, owner_uid: str = "") -> T:
+        """As `Live.wait`, but a halt ends it too."""
+        await self.live.wait(lambda: self.halted or find(), seconds, owner_uid)
+        return find()
+
+    async def save_memory(self) -> None:
+        try:
+            await self.memory.save()
+        except ClusterError as error:
+            self.note(f"The next run will not know of this one's moves and back-offs: {error}")
+
+    @asynccontextmanager
+    async def as_only_writer(self) -> AsyncIterator[None]:
+        """A cancellation halts the body, and gets through after `Timing.wind_down` at most."""
+        home = self.live.cache.store.home
+        async with hold_lease(self.client, home, LEASE_NAME, self.identity, self.timing.lease):
+            self.began = True
+            self.memory = MemoryKeeper(self.api, self.live.cache.store, self.timing)
+            body, done = anyio.CancelScope(shield=True), anyio.Event()
+            async with alongside(self.events.deliver), task_group() as group:
+                group.start_soon(self._notice_cancellation, body, done)
+                try:
+                    with body, self.live.following():
+                        yield
+                        await self.events.flush(_LAST_EVENTS if self.halted else self.timing.lag)
+                finally:
+                    done.set()
+                if body.cancelled_caught:
+                    self.halt(Ending.ERROR, "time ran out: the next run puts back what is left")
+            if self._crash:
+                raise self._crash
+            await anyio.lowlevel.checkpoint()
+
+    async def _notice_cancellation(self, body: anyio.CancelScope, done: anyio.Event) -> None:
+        try:
+            await done.wait()
+        finally:
+            if not done.is_set():
+                self.halt(Ending.INTERRUPTED, "it was told to stop")
+                body.deadline = anyio.current_time() + self.timing.wind_down
