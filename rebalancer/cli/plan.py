@@ -2,11 +2,13 @@
 
 import fnmatch
 import re
+import time
 from typing import Annotated
 
 from cyclopts import Parameter
 from msgspec.structs import replace
 
+from rebalancer.cli.export import Export
 from rebalancer.cli.options import Connection, Output, Selection, Source
 from rebalancer.cli.output import show
 from rebalancer.cli.sources import Sight, look
@@ -24,6 +26,7 @@ def plan(
     source: Source = Source(),
     connection: Connection = Connection(),
     output: Output = Output(),
+    export: Export = Export(),
 ) -> None:
     """Show what would move, where to and why. Changes nothing.
 
@@ -35,13 +38,21 @@ def plan(
         Say whether this node's pods fit elsewhere, and plan as if it were gone. Repeatable.
     """
     request, additions = selection.request(), [*map(_addition, add_nodes)]
-    sight = look(connection, source)
-    if additions or without_node:
-        from rebalancer.planner.whatif import suppose
+    with export.metrics(connection, dry_run=True) as metrics:
+        began, sight = time.monotonic(), look(connection, source)
+        if additions or without_node:
+            from rebalancer.planner.whatif import suppose
 
-        snapshot, notes = suppose(sight.snapshot, sight.policy, sight.now, additions, without_node)
-        sight = Sight(snapshot, sight.now, sight.policy, notes + sight.notes)
-    show(plan_for(sight, request), plan_view, output)
+            snapshot, notes = suppose(
+                sight.snapshot, sight.policy, sight.now, additions, without_node
+            )
+            sight = Sight(snapshot, sight.now, sight.policy, notes + sight.notes)
+        made = plan_for(sight, request)
+        if metrics:
+            metrics.dry_run_ended(
+                made, paused=sight.snapshot.paused, seconds=time.monotonic() - began
+            )
+    show(made, plan_view, output)
 
 
 def demo(*, selection: Selection = Selection(), output: Output = Output()) -> None:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from rebalancer.cli.export import Export
 from rebalancer.cli.files import STREAM, read_policy
 from rebalancer.cli.logs import configure_logs
 from rebalancer.cli.options import Connection, Output, Selection
@@ -29,6 +30,7 @@ def run(
     selection: Selection = Selection(),
     connection: Connection = Connection(),
     output: Output = Output(),
+    export: Export = Export(),
 ) -> int:
     """Plan, confirm, make the moves and report.
 
@@ -40,7 +42,7 @@ def run(
         Do not ask first. Needed where there is no terminal.
     """
     if dry_run:
-        plan(selection=selection, connection=connection, output=output)
+        plan(selection=selection, connection=connection, output=output, export=export)
         return 0
     request = selection.request()
     policy, notes = _prepare(connection, yes)
@@ -68,14 +70,15 @@ def run(
         ):
             await run_waves(client, cache, policy, request, observer)
 
-    try:
-        with following(connection) as observer:
-            for note in notes:
-                observer.noted(note)
-            signalled = run_until_signal(work)
-    finally:
-        if observer.result:
-            show(observer.result, run_view, output)
+    with export.metrics(connection, dry_run=False) as metrics:
+        try:
+            with following(connection, *filter(None, [metrics])) as observer:
+                for note in notes:
+                    observer.noted(note)
+                signalled = run_until_signal(work)
+        finally:
+            if observer.result:
+                show(observer.result, run_view, output)
     return (observer.result.exit_code if observer.result else 0) or signalled
 
 

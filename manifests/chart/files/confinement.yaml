@@ -1,0 +1,80 @@
+# Fields are compared by walking the objects, so that fields of future releases are covered too.
+variables:
+  - {name: resource, expression: request.resource.resource}
+  - {name: new, expression: dyn(object)}
+  - {name: old, expression: dyn(oldObject)}
+  - name: changedSpec
+    expression: >-
+      variables.new.spec.filter(k, !(k in variables.old.spec) || variables.old.spec[k] != variables.new.spec[k])
+      + variables.old.spec.filter(k, !(k in variables.new.spec))
+  - name: changedMetadata
+    expression: >-
+      (variables.new.metadata.filter(k, !(k in variables.old.metadata) || variables.old.metadata[k] != variables.new.metadata[k])
+      + variables.old.metadata.filter(k, !(k in variables.new.metadata)))
+      .filter(k, !(k in ['managedFields', 'generation', 'resourceVersion']))
+  - {name: newTaints, expression: "variables.new.spec.?taints.orValue([])"}
+  - {name: oldTaints, expression: "variables.old.spec.?taints.orValue([])"}
+  - {name: newLabels, expression: "variables.new.metadata.?labels.orValue({})"}
+  - {name: oldLabels, expression: "variables.old.metadata.?labels.orValue({})"}
+  - {name: newNotes, expression: "variables.new.metadata.?annotations.orValue({})"}
+  - {name: oldNotes, expression: "variables.old.metadata.?annotations.orValue({})"}
+  - {name: newOwners, expression: "variables.new.metadata.?ownerReferences.orValue([])"}
+  - {name: oldOwners, expression: "variables.old.metadata.?ownerReferences.orValue([])"}
+  - {name: addedOwners, expression: "variables.newOwners.filter(o, !(o in variables.oldOwners))"}
+  - {name: removedOwners, expression: "variables.oldOwners.filter(o, !(o in variables.newOwners))"}
+  # The admission plugin PodTolerationRestriction adds this toleration to any update.
+  - name: samePodSpec
+    expression: >-
+      variables.changedSpec.all(k, k == 'tolerations' && variables.new.spec.tolerations.all(t,
+        t in variables.old.spec.?tolerations.orValue([])
+        || (t.key == 'node.kubernetes.io/memory-pressure' && t.effect == 'NoSchedule')))
+  - name: detaches
+    expression: >-
+      'pod-template-hash' in variables.oldLabels && !('pod-template-hash' in variables.newLabels)
+      && 'rebalancer/detached' in variables.newNotes && 'rebalancer/expires' in variables.newNotes
+      && variables.newNotes['rebalancer/detached'] == variables.oldLabels['pod-template-hash']
+      && size(variables.removedOwners) == 0 && size(variables.addedOwners) == 1
+      && variables.addedOwners.all(o, o.kind == 'Deployment'
+        && !o.?controller.orValue(false) && !o.?blockOwnerDeletion.orValue(false)
+        && variables.oldOwners.exists(c, c.kind == 'ReplicaSet' && c.?controller.orValue(false)))
+  - name: putsBack
+    expression: >-
+      'rebalancer/detached' in variables.oldNotes && 'pod-template-hash' in variables.newLabels
+      && variables.newLabels['pod-template-hash'] == variables.oldNotes['rebalancer/detached']
+      && !('rebalancer/detached' in variables.newNotes) && !('rebalancer/expires' in variables.newNotes)
+      && size(variables.addedOwners) == 0
+      && variables.removedOwners.all(o, o.kind == 'Deployment' && !o.?controller.orValue(false))
+validations:
+  - message: on a node, the rebalancer may change only its own PreferNoSchedule taint
+    reason: Forbidden
+    expression: >-
+      variables.resource != 'nodes' || (size(variables.changedMetadata) == 0
+      && variables.changedSpec.all(k, k == 'taints')
+      && variables.newTaints.filter(t, t.key != 'rebalancer/avoid' || t.effect != 'PreferNoSchedule')
+      == variables.oldTaints.filter(t, t.key != 'rebalancer/avoid' || t.effect != 'PreferNoSchedule'))
+  - message: the rebalancer may only detach a pod from its ReplicaSet, or put it back
+    reason: Forbidden
+    expression: >-
+      variables.resource != 'pods' || (variables.samePodSpec
+      && variables.changedMetadata.all(k, k in ['labels', 'annotations', 'ownerReferences'])
+      && variables.newLabels.all(k, k == 'pod-template-hash'
+        || (k in variables.oldLabels && variables.oldLabels[k] == variables.newLabels[k]))
+      && variables.oldLabels.all(k, k == 'pod-template-hash' || k in variables.newLabels)
+      && variables.newNotes.all(k, k in ['rebalancer/detached', 'rebalancer/expires']
+        || (k in variables.oldNotes && variables.oldNotes[k] == variables.newNotes[k]))
+      && variables.oldNotes.all(k, k in ['rebalancer/detached', 'rebalancer/expires'] || k in variables.newNotes)
+      && (variables.detaches || variables.putsBack))
+  - message: the rebalancer may touch only its own temporary PodDisruptionBudgets
+    reason: Forbidden
+    expression: >-
+      variables.resource != 'poddisruptionbudgets' || (
+      (request.operation == 'CREATE' || variables.oldLabels[?'rebalancer/temporary'].orValue('') == 'true')
+      && (request.operation == 'DELETE' || (variables.newLabels[?'rebalancer/temporary'].orValue('') == 'true'
+        && 'rebalancer/expires' in variables.newNotes
+        && has(variables.new.spec.maxUnavailable) && string(variables.new.spec.maxUnavailable) == '1'
+        && has(variables.new.spec.selector) && size(variables.new.spec.selector) > 0)))
+  - message: the rebalancer may create only its own ConfigMap and Lease
+    reason: Forbidden
+    expression: >-
+      (variables.resource != 'configmaps' || variables.new.metadata.name == 'rebalancer-memory')
+      && (variables.resource != 'leases' || variables.new.metadata.name == 'rebalancer')
