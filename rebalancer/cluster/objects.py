@@ -205,6 +205,9 @@ class PersistentVolumeSpec(Wire):
     csi: VolumeSource | None = None
     local: VolumeSource | None = None
     host_path: VolumeSource | None = None
+    aws_elastic_block_store: VolumeSource | None = None
+    azure_disk: VolumeSource | None = None
+    gce_persistent_disk: VolumeSource | None = None
 
 
 class PersistentVolume(Object):

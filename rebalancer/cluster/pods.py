@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from rebalancer.cluster.meta import Condition, Meta, Object, OwnerReference, Wire
 from rebalancer.cluster.podspec import Container, PodSpec, Resources
-from rebalancer.cluster.quantities import Amounts, Quantities, nanos
+from rebalancer.cluster.quantities import CPU, MEMORY, Amounts, Quantities, nanos
 
 LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -77,6 +77,14 @@ class Pod(Struct, eq=False, gc=False):
     @property
     def status(self) -> PodStatus:
         return _decode_status(self.packed_status)
+
+    @property
+    def scored_requests(self) -> Amounts:
+        """What the scheduler's load score counts for it, once it is bound."""
+        spec = self.spec if self.requests is self.spec.requests else _held(self.spec, self.status)
+        if spec.resources and spec.resources.requests and {CPU, MEMORY} <= spec.requests.keys():
+            return spec.requests  # with pod-level requests, only a missing resource is assumed
+        return spec.scored_requests
 
     @property
     def finished(self) -> bool:
@@ -148,7 +156,7 @@ class PodFlattener:
             meta.deletion_timestamp,
             node,
             spec,
-            _held(spec, status),
+            _held(spec, status).requests,
             intern(status.phase),
             ready and not meta.deletion_timestamp,
             ready_changed or created,
@@ -164,10 +172,10 @@ def _drop_dataless_volumes(spec: PodSpec) -> None:
         container.volume_mounts = tuple([m for m in container.volume_mounts if m.name in names])
 
 
-def _held(spec: PodSpec, status: PodStatus) -> Amounts:
+def _held(spec: PodSpec, status: PodStatus) -> PodSpec:
     """During an in-place resize a container holds the larger of its old and new requests."""
     if not status.container_statuses or not status.container_statuses[0].resources:
-        return spec.requests
+        return spec
     actual = {s.name: s for s in status.container_statuses + status.init_container_statuses}
     infeasible = any(c.reason == "Infeasible" for c in status.conditions)
 
@@ -184,8 +192,8 @@ def _held(spec: PodSpec, status: PodStatus) -> Amounts:
     containers = tuple(map(resized, spec.containers))
     inits = tuple(resized(c) if c.restart_policy else c for c in spec.init_containers)
     if (containers, inits) == (spec.containers, spec.init_containers):
-        return spec.requests
-    return replace(spec, containers=containers, init_containers=inits).requests
+        return spec
+    return replace(spec, containers=containers, init_containers=inits)
 
 
 def larger_of(*choices: Quantities) -> Quantities:

@@ -36,6 +36,14 @@ def without_conflict(state: ClusterState, pod: Newcomer) -> Mask | None:
     return None if found is None else found == 0
 
 
+def affinity_is_skipped(state: ClusterState, pod: Newcomer) -> bool:
+    """The scheduler skips the filter if the pod has no hard term and no bound pod repels it."""
+    if any(not term.weight for term in state.census.terms(pod.namespace, pod.spec)):
+        return False
+    allowed = without_conflict(state, pod)
+    return allowed is None or bool(allowed.all())
+
+
 def near_companions(
     state: ClusterState, pod: Newcomer, up_to: Presence = Presence.TERMINATING
 ) -> Mask | None:

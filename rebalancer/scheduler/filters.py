@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.quantities import PODS
-from rebalancer.scheduler.affinity import near_companions, without_conflict
+from rebalancer.scheduler.affinity import affinity_is_skipped, near_companions, without_conflict
 from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.scheduler.nodes import CORDON, Ints, Mask, tolerates
 from rebalancer.scheduler.spread import within_skew
@@ -54,9 +55,8 @@ def room(state: ClusterState, pod: Newcomer) -> dict[str, Mask]:
     requested = state.requested
     if state.nominated:
         requested = requested.copy()
-        for waiting, node in state.nominated:
-            if waiting.spec.priority >= pod.spec.priority and waiting.spec is not pod.spec:
-                requested[:, node] += state.vector(waiting.requests)
+        for waiting, node in _nominees(state, pod):
+            requested[:, node] += state.vector(waiting.requests)
     found = {}
     for resource, needed in ({PODS: 1} | pod.spec.requests).items():
         if needed:
@@ -81,11 +81,12 @@ _VOLUMES: dict[str, Filter] = {
     "its ReadWriteOncePod claim is in use": claims_unused,
     "at the limit of attached volumes": within_volume_limits,
 }
+_ANTI_AFFINITY = "against pod anti-affinity"
 _NEIGHBOURS: dict[str, Filter] = {
     "host port in use": free_ports,
     "against its topology spread": within_skew,
     "against its pod affinity": near_companions,
-    "against pod anti-affinity": without_conflict,
+    _ANTI_AFFINITY: without_conflict,
 }
 SHORT_OF = "short of "
 
@@ -126,9 +127,56 @@ def tally(found: dict[str, Mask], among: Mask) -> dict[str, int]:
 
 
 def _changing(state: ClusterState, pod: Newcomer) -> dict[str, Mask]:
-    found = _run(_VOLUMES, state, pod) if pod.spec.volumes else {}
-    found |= _run(_NEIGHBOURS, state, pod)
+    found = _among_pods(state, pod)
+    if state.nominated:
+        found["promised to a pod that it cannot run beside"] = _beside_nominees(state, pod)
     return found | {SHORT_OF + resource: mask for resource, mask in room(state, pod).items()}
+
+
+def _among_pods(state: ClusterState, pod: Newcomer) -> dict[str, Mask]:
+    found = _run(_VOLUMES, state, pod) if pod.spec.volumes else {}
+    return found | _run(_NEIGHBOURS, state, pod)
+
+
+def _nominees(state: ClusterState, pod: Newcomer) -> list[tuple[Pod, int]]:
+    """The waiting pods that count, for this one, as already on their promised nodes."""
+    return [
+        (waiting, node)
+        for waiting, node in state.nominated
+        if waiting.spec.priority >= pod.spec.priority and waiting.spec is not pod.spec
+    ]
+
+
+def _beside_nominees(state: ClusterState, pod: Newcomer) -> Mask:
+    """A node must also pass with its own nominees in place, and no other node's."""
+    mask, nominees = state.table.everywhere.copy(), _nominees(state, pod)
+    for node in {node for waiting, node in nominees if _may_clash(state, pod, waiting)}:
+        promised = [waiting for waiting, at in nominees if at == node]
+        for waiting in promised:
+            state.add(waiting, node)
+        found = _among_pods(state, pod)
+        for waiting in promised:
+            state.remove(waiting, node)
+        if affinity_is_skipped(state, pod):
+            found.pop(_ANTI_AFFINITY, None)
+        mask[node] = passing(state, found)[node]
+    return mask
+
+
+def _may_clash(state: ClusterState, pod: Newcomer, waiting: Pod) -> bool:
+    """A quick test that spares most pods a second run of the filters."""
+    mine, theirs = pod.spec, waiting.spec
+    spreads = any(constraint.hard for constraint in mine.topology_spread_constraints)
+    return bool(
+        (mine.host_ports and theirs.host_ports)
+        or (mine.claims and theirs.volumes)
+        or (spreads and pod.namespace == waiting.namespace)
+        or any(
+            not term.attracts and not term.weight and term.selects(other.namespace, other.labels)
+            for one, other in ((pod, waiting), (waiting, pod))
+            for term in state.census.terms(one.namespace, one.spec)
+        )
+    )
 
 
 def _run(filters: dict[str, Filter], state: ClusterState, pod: Newcomer) -> dict[str, Mask]:

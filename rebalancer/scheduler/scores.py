@@ -1,6 +1,7 @@
 """The default profile's scores: 0 to 100 for each of `nodes`, or None where all would tie."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from rebalancer.cluster.podspec import PodSpec
 from rebalancer.policy.schema import Scoring
@@ -39,7 +40,10 @@ def node_affinity_score(state: ClusterState, pod: Newcomer, nodes: Ints) -> Ints
 
 def allocation_score(state: ClusterState, pod: Newcomer, nodes: Ints, scoring: Scoring) -> Ints:
     capacity = state.allocatable[:2]
-    used = np.minimum(state.scored + state.vector(pod.spec.scored_requests)[:2, None], capacity)
+    spec = pod.spec
+    if spec.resources and state.version <= (1, 34):
+        spec = replace(spec, resources=None)  # this score overlooks a newcomer's pod-level requests
+    used = np.minimum(state.scored + state.vector(spec.scored_requests)[:2, None], capacity)
     counted = used if scoring is Scoring.MOST_ALLOCATED else capacity - used
     # Dividing floats is several times quicker, and exact at the sizes of real nodes.
     cpu, memory = (100 * counted / state.divisors).astype(np.int64)

@@ -61,7 +61,7 @@ class ClusterState:
         """Its requests, then the CPU and memory that the load score counts for it."""
         key = (id(pod.requests), id(pod.spec))
         if (known := self._footprints.get(key)) is None:
-            held, scored = pod.requests, pod.spec.scored_requests
+            held, scored = pod.requests, pod.scored_requests
             sizes = (*held.items(), scored.get(CPU, 0), scored.get(MEMORY, 0))
             if (vector := self._vectors.get(sizes)) is None:
                 real = self.vector(held)
@@ -124,7 +124,8 @@ class ClusterState:
         for port in pod.spec.host_ports:
             users = self.ports.setdefault((port.protocol, port.host_port), Counter())
             users[node, port.host_ip or "0.0.0.0"] += change
-        for name in pod.spec.claims if pod.spec.volumes else ():
+        ephemeral = [f"{pod.name}-{v.name}" for v in pod.spec.volumes if v.ephemeral]
+        for name in pod.spec.claims + ephemeral if pod.spec.volumes else ():
             self.claims_on[node][pod.namespace, name] += change
             nodes = self.claim_users.setdefault((pod.namespace, name), [])
             nodes.append(node) if change > 0 else nodes.remove(node)
