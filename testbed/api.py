@@ -79,7 +79,7 @@ class Api:
         """A list's members, each with the kind and apiVersion that the server leaves out."""
         found = self.get(path)
         header = {"apiVersion": found["apiVersion"], "kind": found["kind"].removesuffix("List")}
-        return [header | item for item in found["items"]]
+        return [header | item for item in found.get("items") or ()]
 
     def create(self, obj: Obj, dry_run: bool = False) -> Obj:
         fresh = obj | {"metadata": obj["metadata"] | {"resourceVersion": None}}

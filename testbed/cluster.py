@@ -259,7 +259,7 @@ class Cluster:
         return self.kubelets.versions() == self._versions("/api/v1/pods")
 
     def _versions(self, path: str) -> set[str]:
-        return {item["metadata"]["resourceVersion"] for item in self.api.get(path)["items"]}
+        return {item["metadata"]["resourceVersion"] for item in self.api.items(path)}
 
     def _create_once_served(self, obj: Obj) -> bool:
         try:

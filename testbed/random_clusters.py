@@ -1,54 +1,53 @@
 """Seeded random clusters and pods that use every default filter and score of kube-scheduler."""
 
-import random
-from collections.abc import Sequence
-from typing import Any
-
 from testbed.api import Obj
-from testbed.shapes import GPU, HOST, POOL, ZONE, clone, owner_reference, pod_template
+from testbed.random_rules import (
+    APPS,
+    DRIVER,
+    FPGA,
+    IMAGES,
+    NAMESPACES,
+    NODE_LABELS,
+    RACK,
+    TAINTS,
+    ZONES,
+    RandomRules,
+)
+from testbed.shapes import HOST, POOL, ZONE, condition, owner_reference, pod_template
 from testbed.world import World
 
-_APPS = ("web", "api", "cache", "db", "queue", "batch")
-_NAMESPACES = {"apps": {"team": "a"}, "shop": {"team": "a"}, "other": {}}
-_ZONES = ("a", "b", "c", "d")
-_RACK, _FPGA, _DRIVER = "example.com/rack", "example.com/fpga", "disk.csi.example"
-_IMAGES = {f"registry.example/big-{n}:{tag}": n * 170 * 2**20 for n, tag in enumerate("12345", 1)}
-_IMAGES["registry.example/untagged:latest"] = 900 * 2**20
-_NODE_LABELS = {"disk": ("ssd", "hdd"), "size": ("2", "8", "32", "big"), _RACK: tuple("pqrstu")}
-_TAINTS = [
-    {"key": key, "value": value, "effect": effect}
-    for key, value, effect in (
-        ("dedicated", "db", "NoSchedule"),
-        ("dedicated", "batch", "NoExecute"),
-        ("spot", "true", "PreferNoSchedule"),
-        ("leaving", "", "PreferNoSchedule"),
-        ("slow", "yes", "PreferNoSchedule"),
-    )
-]
+_REGION = "topology.kubernetes.io/region"
+_BETA_ZONE = "failure-domain.beta.kubernetes.io/zone"
+_OVERHEAD = {"cpu": "120m", "memory": "90Mi"}
 
 
-class RandomCluster:
+class RandomCluster(RandomRules):
     """`world` holds the cluster, and `newcomer` makes up pods to schedule onto it."""
 
-    def __init__(self, seed: int) -> None:
-        self._rng = random.Random(seed)
+    def __init__(self, seed: int, version: tuple[int, int], nodes: int | None = None) -> None:
+        self._version = version
+        super().__init__(seed, nodes)
         self.world = World()
-        for namespace, labels in _NAMESPACES.items():
+        for namespace, labels in NAMESPACES.items():
             self.world.namespace(namespace, labels=labels)
-        # Under 100 nodes the scheduler scores them all, so its choice can be checked exactly.
-        self._nodes = [f"node-{n}" for n in range(self._pick((3, 6, 12, 20, 35, 60, 99)))]
         for name in self._nodes:
             self._add_node(name)
         self._claims = [self._add_volume(f"claim-{n}") for n in range(14)]
-        self._owners = {(ns, app): self._add_owner(ns, app) for ns in _NAMESPACES for app in _APPS}
+        self._owners = {(ns, app): self._add_owner(ns, app) for ns in NAMESPACES for app in APPS}
         for number in range(min(150, len(self._nodes) * self._pick((1, 2, 4)))):
             self._add_resident(f"resident-{number}")
+        for number in range(self._pick((0, 0, 3))):
+            self._add_nominee(f"nominee-{number}")
+        runtime = {"handler": "sandboxed", "overhead": {"podFixed": _OVERHEAD}}
+        self.world.make("node.k8s.io/v1", "RuntimeClass", "sandboxed", **runtime)
 
     def newcomer(self, name: str) -> Obj:
         namespace, owner, template = self._identity(rules=0.3)
         meta = template["metadata"] | {"name": name, "namespace": namespace}
         meta |= {"ownerReferences": [owner_reference(owner)]} if owner else {}
         spec = template["spec"]
+        if self._chance(0.1):
+            spec["runtimeClassName"] = "sandboxed"
         if self._chance(0.15):
             key = self._pick(("disk", POOL))
             spec["nodeSelector"] = {key: self._pick(self._values(key))}
@@ -57,24 +56,14 @@ class RandomCluster:
         if self._chance(0.5):
             spec["tolerations"] = [self._toleration() for _ in self._few(3)]
         if self._chance(0.35):
-            keys = self._rng.sample((HOST, ZONE, _RACK), self._pick((1, 1, 2)))
-            spec["topologySpreadConstraints"] = [self._spread(key, meta["labels"]) for key in keys]
+            keys = self._rng.sample((HOST, ZONE, RACK), self._pick((1, 1, 2)))
+            rules = [self._spread(key, meta["labels"]) for key in (*keys, keys[0])]
+            distinct = {(rule["topologyKey"], rule["whenUnsatisfiable"]): rule for rule in rules}
+            spec["topologySpreadConstraints"] = list(distinct.values())
         return {"apiVersion": "v1", "kind": "Pod", "metadata": meta, "spec": spec}
 
-    def _chance(self, probability: float) -> bool:
-        return self._rng.random() < probability
-
-    def _pick(self, options: Sequence[Any]) -> Any:
-        return self._rng.choice(options)
-
-    def _few(self, most: int) -> range:
-        return range(self._rng.randint(1, most))
-
-    def _values(self, key: str) -> Sequence[str]:
-        return {**_NODE_LABELS, ZONE: _ZONES, POOL: ("one", "two"), HOST: self._nodes}[key]
-
     def _add_node(self, name: str) -> None:
-        extra = {_FPGA: "2"} if self._chance(0.2) else {}
+        extra = {FPGA: "2"} if self._chance(0.2) else {}
         extra |= {"hugepages-2Mi": "1Gi"} if self._chance(0.3) else {}
         node = self.world.node(
             name,
@@ -83,50 +72,72 @@ class RandomCluster:
             gpu=self._pick((0, 0, 0, 1, 4)),
             pods=self._pick((4, 110, 110, 110, 110)),
             pool=self._pick(self._values(POOL)),
-            zone=self._pick(_ZONES) if self._chance(0.85) else None,
-            labels={k: self._pick(v) for k, v in _NODE_LABELS.items() if self._chance(0.8)},
-            taints=[taint for taint in _TAINTS if self._chance(0.12)],
+            zone=self._pick(ZONES) if self._chance(0.85) else None,
+            labels={k: self._pick(v) for k, v in NODE_LABELS.items() if self._chance(0.8)},
+            taints=[taint for taint in TAINTS if self._chance(0.12)],
             cordoned=self._chance(0.08),
             allocatable=extra,
         )
+        if zone := node["metadata"]["labels"].get(ZONE):
+            node["metadata"]["labels"][f"topology.{DRIVER}/zone"] = zone
         if self._chance(0.04):
             del node["metadata"]["labels"][HOST]
         if self._chance(0.1):
-            node["metadata"]["labels"]["topology.kubernetes.io/region"] = "north"
+            node["metadata"]["labels"][_REGION] = self._pick(("north", "south"))
+        if self._chance(0.1):
+            node["metadata"]["labels"][_BETA_ZONE] = self._pick(ZONES)
         node["status"]["images"] = [
             {"names": [image], "sizeBytes": size}
-            for image, size in _IMAGES.items()
+            for image, size in IMAGES.items()
             if self._chance(0.4)
         ]
         if self._chance(0.8):
-            self.world.csi_node(name, self._pick((None, 0, 1, 2, 25)), _DRIVER)
+            csi_node = self.world.csi_node(name, self._pick((None, 0, 1, 2, 25)), DRIVER)
+            migrated = {"storage.alpha.kubernetes.io/migrated-plugins": "kubernetes.io/aws-ebs"}
+            csi_node["metadata"]["annotations"] = migrated
 
     def _add_volume(self, claim: str) -> str:
-        zones = "__".join(self._rng.sample(_ZONES, self._pick((1, 2))))
+        zones = "__".join(self._rng.sample(ZONES, self._pick((1, 2))))
         place = self._pick(
             (
                 {},
                 {},
-                {"zone": self._pick(_ZONES)},
+                {"zone": self._pick(ZONES)},
                 {"local_to": self._pick(self._nodes)},
                 {"labels": {ZONE: zones}},
-                {"labels": {"failure-domain.beta.kubernetes.io/zone": zones}},
+                {"labels": {_BETA_ZONE: zones}},
+                {"labels": {ZONE: zones, _REGION: "north"}},
             )
         )
         access = self._pick(("ReadWriteOnce", "ReadWriteMany", "ReadWriteMany", "ReadWriteOncePod"))
-        self.world.volume(claim, access=access, driver=_DRIVER, **place)
+        volume, pvc = self.world.volume(claim, access=access, driver=DRIVER, **place)
+        if place.keys() <= {"zone"} and self._chance(0.25):
+            del volume["spec"]["csi"]
+            volume["spec"]["awsElasticBlockStore"] = {"volumeID": f"vol-{claim}"}
+        elif "csi" in volume["spec"] and self._version >= (1, 32) and self._chance(0.4):
+            source = {"persistentVolumeName": volume["metadata"]["name"]}
+            spec = {"attacher": DRIVER, "nodeName": self._pick(self._nodes), "source": source}
+            self.world.make("storage.k8s.io/v1", "VolumeAttachment", claim, spec=spec)
+        if self._chance(0.08):
+            pvc["metadata"]["deletionTimestamp"] = self.world.ago("1m")
+            pvc["metadata"]["finalizers"] = ["kubernetes.io/pvc-protection"]
+        elif self._chance(0.04):
+            pvc["status"]["phase"] = "Lost"
         return claim
 
     def _add_owner(self, namespace: str, app: str) -> Obj | None:
         if self._chance(0.4):
             selector = self._pick(({"app": app}, {"app": app, "track": "stable"}))
             self.world.service(app, selector, namespace=namespace)
+        if self._chance(0.15):
+            spec = {"replicas": 0, "selector": {"app": app}, "template": pod_template(app)}
+            return self.world.make("v1", "ReplicationController", app, namespace, spec=spec)
         build = self._pick((self.world.replicaset, self.world.statefulset, self.world.job, None))
         return build and build(app, namespace=namespace)
 
     def _add_resident(self, name: str) -> None:
         namespace, owner, template = self._identity(rules=0.12, stored=True)
-        self.world.pod(
+        pod = self.world.pod(
             name,
             self._pick(self._nodes),
             namespace=namespace,
@@ -136,19 +147,53 @@ class RandomCluster:
             phase=self._pick(("Succeeded", "Failed")) if self._chance(0.05) else None,
             **template["spec"],
         )
+        if self._chance(0.08):
+            self._give_ephemeral_volume(pod)
+        if self._version >= (1, 33) and self._chance(0.15):
+            self._start_resize(pod)
+
+    def _give_ephemeral_volume(self, pod: Obj) -> None:
+        meta = pod["metadata"]
+        claim = f"{meta['name']}-scratch"
+        _, pvc = self.world.volume(claim, namespace=meta["namespace"], driver=DRIVER)
+        pvc["metadata"]["ownerReferences"] = [owner_reference(pod)]
+        source = {"volumeClaimTemplate": {"spec": pvc["spec"]}}
+        pod["spec"].setdefault("volumes", []).append({"name": "scratch", "ephemeral": source})
+
+    def _start_resize(self, pod: Obj) -> None:
+        statuses = pod["status"]["containerStatuses"]
+        for container, status in zip(pod["spec"]["containers"], statuses, strict=True):
+            asked = container["resources"]["requests"]
+            had = asked | ({"cpu": self._pick(("50m", "900m"))} if "cpu" in asked else {})
+            status |= {"resources": {"requests": had}}
+            status["allocatedResources"] = self._pick((had, asked))
+        if self._chance(0.4):
+            stuck = {"type": "PodResizePending", "reason": self._pick(("Infeasible", "Deferred"))}
+            pod["status"]["conditions"].append(condition(pod, "Ready") | stuck)
+
+    def _add_nominee(self, name: str) -> None:
+        """A pod that preemption has promised a node, and that waits for ever for its claim."""
+        namespace, _, template = self._identity(rules=0.6, stored=True)
+        spec = template["spec"] | {"preemptionPolicy": "Never", "priority": self._pick((-1, 0, 1))}
+        labels = template["metadata"]["labels"]
+        pod = self.world.pod(name, namespace=namespace, labels=labels, claims=["missing"], **spec)
+        pod["status"]["nominatedNodeName"] = self._pick(self._nodes)
 
     def _identity(self, rules: float, stored: bool = False) -> tuple[str, Obj | None, Obj]:
         """What residents and newcomers have in common. `rules` is how often they have affinity."""
-        namespace, app = self._pick(("apps", "apps", *_NAMESPACES)), self._pick(_APPS)
+        namespace, app = self._pick(("apps", "apps", *NAMESPACES)), self._pick(APPS)
         labels = {"track": self._pick(("stable", "canary"))} if self._chance(0.7) else {}
         spec: Obj = {"containers": [self._container(f"c{n}") for n in self._few(2)]}
         if self._chance(0.25):
+            # Older schedulers miscount sidecars' ports and load, which the model does not copy.
+            sidecar = {"restartPolicy": "Always"} if self._version >= (1, 33) else {}
             spec["initContainers"] = [
-                self._container(f"i{n}") | self._pick(({}, {"restartPolicy": "Always"}))
-                for n in self._few(3)
+                self._container(f"i{n}") | self._pick(({}, sidecar)) for n in self._few(3)
             ]
         if stored and self._chance(0.1):
-            spec["overhead"] = {"cpu": "120m", "memory": "90Mi"}
+            spec["overhead"] = _OVERHEAD
+        if self._version >= (1, 34) and self._chance(0.08):
+            self._share_resources(spec)
         affinity = {
             kind: self._pod_affinity(required, stored)
             for kind, required in (("podAffinity", 0.3), ("podAntiAffinity", 0.45))
@@ -158,117 +203,23 @@ class RandomCluster:
         claims = []
         if namespace == "apps" and self._chance(0.3):
             claims = self._rng.sample([*self._claims, "missing"], self._pick((1, 1, 2)))
-        if self._chance(0.06):
-            disk = {"targetPortal": "portal.example:3260", "iqn": "iqn.2020-01.example:disk"}
-            disk |= {"lun": 0, "readOnly": self._chance(0.5)}
-            spec["volumes"] = [{"name": "inline", "iscsi": disk}]
         ports = {8000 + self._rng.randrange(3) for _ in self._few(2)} if self._chance(0.15) else ()
         for port in sorted(ports):
             host = self._pick(spec["containers"] + spec.get("initContainers", []))
             entry = {"containerPort": port, "hostPort": port}
             entry |= self._pick(({}, {}, {"protocol": "UDP"}))
-            entry |= self._pick(({}, {"hostIP": "0.0.0.0"}, {"hostIP": f"192.0.2.{port % 2 + 1}"}))
+            entry |= self._pick(
+                ({}, {"hostIP": "0.0.0.0"}, {"hostIP": f"192.0.2.{self._pick((1, 2))}"})
+            )
             host.setdefault("ports", []).append(entry)
         owner = self._owners[namespace, app] if self._chance(0.8) else None
         return namespace, owner, pod_template(app, labels=labels, claims=claims, **spec)
 
-    def _container(self, name: str) -> Obj:
-        requests, limits = {}, {}
-        if self._chance(0.8):
-            requests["cpu"] = self._pick(("0", "10m", "100m", "137m", "250m", "0.5", "1100m"))
-        if self._chance(0.8):
-            requests["memory"] = self._pick(("0", "64Mi", "200M", "512Mi", "1.5Gi", "3Gi"))
-        if self._chance(0.02):
-            requests["cpu"] = self._pick(("3", "7", "40"))
-        if self._chance(0.05):
-            requests["ephemeral-storage"] = self._pick(("1Gi", "60Gi"))
-        if self._chance(0.05):
-            limits[self._pick((GPU, _FPGA))] = "1"
-        if "cpu" in requests and self._chance(0.03):
-            limits["hugepages-2Mi"] = "600Mi"
-        image = self._pick((*_IMAGES, "registry.example/untagged", *["registry.example/new:1"] * 6))
-        resources = {"requests": requests | limits, "limits": limits}
-        return {"name": name, "image": image, "resources": resources}
-
-    def _node_term(self) -> Obj:
-        if self._chance(0.1):
-            operator, name = self._pick(("In", "NotIn")), self._pick(self._nodes)
-            return {
-                "matchFields": [{"key": "metadata.name", "operator": operator, "values": [name]}]
-            }
-        rules = []
-        for _ in self._few(2):
-            key = self._pick((*_NODE_LABELS, ZONE))
-            rule = {"key": key, "operator": self._pick(("In", "NotIn", "Exists", "DoesNotExist"))}
-            if key == "size":
-                rule |= {"operator": self._pick(("Gt", "Lt")), "values": [self._pick(("4", "8"))]}
-            elif rule["operator"].endswith("In"):
-                rule["values"] = self._rng.sample(self._values(key), self._pick((1, 2)))
-            rules.append(rule)
-        return {"matchExpressions": rules} if self._chance(0.97) else {}
-
-    def _node_affinity(self) -> Obj:
-        rules: Obj = {}
-        if self._chance(0.5):
-            terms = [self._node_term() for _ in self._few(3)]
-            rules["requiredDuringSchedulingIgnoredDuringExecution"] = {"nodeSelectorTerms": terms}
-        if self._chance(0.7):
-            rules["preferredDuringSchedulingIgnoredDuringExecution"] = [
-                {"weight": self._rng.randint(1, 100), "preference": self._node_term()}
-                for _ in self._few(3)
-            ]
-        return rules
-
-    def _toleration(self) -> Obj:
-        cordon = {"key": "node.kubernetes.io/unschedulable", "value": "", "effect": "NoSchedule"}
-        taint = self._pick((*_TAINTS, cordon))
-        key, effect = {"key": taint["key"]}, {"effect": taint["effect"]}
-        exists = {"operator": "Exists"}
-        forms = (taint, key | {"value": taint["value"]}, key | exists, key | effect | exists)
-        return clone(
-            self._pick((*forms, *forms, key | {"value": "other"}, effect | exists, exists))
-        )
-
-    def _pod_selector(self, app: str | None = None) -> Obj:
-        """The `labelSelector` field, which is now and then absent or empty."""
-        if self._chance(0.06):
-            return self._pick(({}, {"labelSelector": {}}))
-        if self._chance(0.7):
-            return {"labelSelector": {"matchLabels": {"app": app or self._pick(_APPS)}}}
-        operator, apps = self._pick(("In", "In", "NotIn")), self._rng.sample(_APPS, 3)
-        rule = {"key": "app", "operator": operator, "values": apps}
-        return {"labelSelector": {"matchExpressions": [rule]}}
-
-    def _pod_term(self, stored: bool) -> Obj:
-        term = {"topologyKey": self._pick((HOST, HOST, ZONE, _RACK)), **self._pod_selector()}
-        if self._chance(0.2):
-            term["namespaces"] = self._rng.sample(list(_NAMESPACES), self._pick((1, 2)))
-        if self._chance(0.2):
-            term["namespaceSelector"] = self._pick(({}, {"matchLabels": {"team": "a"}}))
-        if not stored and "labelSelector" in term and self._chance(0.15):
-            term[self._pick(("matchLabelKeys", "mismatchLabelKeys"))] = ["track"]
-        return term
-
-    def _pod_affinity(self, required: float, stored: bool) -> Obj:
-        if self._chance(required):
-            terms = [self._pod_term(stored) for _ in range(self._pick((1, 1, 1, 2)))]
-            return {"requiredDuringSchedulingIgnoredDuringExecution": terms}
-        terms = [
-            {"weight": self._rng.randint(1, 100), "podAffinityTerm": self._pod_term(stored)}
-            for _ in self._few(2)
-        ]
-        return {"preferredDuringSchedulingIgnoredDuringExecution": terms}
-
-    def _spread(self, key: str, labels: dict[str, str]) -> Obj:
-        hard = self._chance(0.5)
-        rule = {"topologyKey": key, "maxSkew": self._pick((1, 1, 2, 4))}
-        rule["whenUnsatisfiable"] = "DoNotSchedule" if hard else "ScheduleAnyway"
-        rule |= self._pod_selector(labels["app"] if self._chance(0.8) else None)
-        if hard and self._chance(0.2):
-            rule["minDomains"] = self._pick((2, 5))
-        for policy in ("nodeAffinityPolicy", "nodeTaintsPolicy"):
-            if self._chance(0.35):
-                rule[policy] = self._pick(("Honor", "Ignore"))
-        if "labelSelector" in rule and self._chance(0.25):
-            rule["matchLabelKeys"] = ["track"]
-        return rule
+    def _share_resources(self, spec: Obj) -> None:
+        """Moves CPU, memory or both from the containers to the pod as a whole."""
+        cpu, memory = {"cpu": "700m"}, {"memory": "1Gi"}
+        spec["resources"] = {"requests": (shared := self._pick((cpu, memory, cpu | memory)))}
+        for container in spec["containers"] + spec.get("initContainers", []):
+            for side in container["resources"].values():
+                for resource in (*shared, "hugepages-2Mi"):
+                    side.pop(resource, None)

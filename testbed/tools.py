@@ -16,7 +16,6 @@ _PACKAGES = {
     "kube-scheduler": _SERVER,
     "kubectl": f"kubernetes-client {KUBERNETES}.*",
     "helm": "kubernetes-helm",
-    "promtool": "prometheus",
 }
 
 
@@ -34,7 +33,9 @@ def tool(name: str) -> Path:
                 shutil.rmtree(prefix, ignore_errors=True)
                 asyncio.run(_install(spec, prefix))
                 complete.touch()
-    return prefix / "bin" / name
+    if not (program := prefix / "bin" / name).exists():
+        raise FileNotFoundError(f"conda-forge's {spec} has no program named {name}")
+    return program
 
 
 def _cache() -> Path:
