@@ -3,7 +3,7 @@
 Where its releases differ the stricter one is followed, so that no node is emptied in vain.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -118,13 +118,19 @@ _RULES: tuple[Callable[[_Case], _Verdict], ...] = (
 
 
 def pod_obstacle(
-    pod: Pod, workload: Workload, budgets: list[Budget], now: datetime
+    pod: Pod,
+    workload: Workload,
+    budgets: list[Budget],
+    now: datetime,
+    waived: Container[Cause] = (),
 ) -> Obstacle | None:
     """The first verdict wins. `budgets` are those that select the pod."""
     case = _Case(pod, workload, budgets, now)
     for rule in _RULES:
-        if verdict := rule(case):
-            return verdict if isinstance(verdict, Obstacle) else None
+        if (verdict := rule(case)) is True:
+            break
+        if verdict and verdict.cause not in waived:
+            return verdict
     return None
 
 

@@ -27,6 +27,7 @@ class Group:
     name: str
     nodes: list[str]
     minimum: int
+    scalable: bool = True  # False for the nodes of its pool that the autoscaler does not manage
 
 
 @dataclass(slots=True)
@@ -128,7 +129,7 @@ def _groups(matches: list[Match], staying: list[str]) -> list[Group]:
         name = "+".join(map(short_name, match.groups))
         groups.append(Group(name, inside, sum(group.minimum for group in match.groups)))
     if left:  # such as a MachineSet with no MachineAutoscaler
-        groups.append(Group("not autoscaled", sorted(left), len(left)))
+        groups.append(Group("not autoscaled", sorted(left), len(left), scalable=False))
     return sorted(groups, key=lambda group: group.name)
 
 

@@ -1,0 +1,84 @@
+"""Runs every check, and leaves out what has been silenced."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from fnmatch import fnmatchcase
+
+from rebalancer.audit.budget_checks import check_budgets
+from rebalancer.audit.catalogue import CHECKS
+from rebalancer.audit.commands import some
+from rebalancer.audit.daemonset_checks import check_daemon_sets, overhead
+from rebalancer.audit.findings import AuditResult, Finding
+from rebalancer.audit.namespace_checks import check_namespaces
+from rebalancer.audit.pool_checks import check_pools
+from rebalancer.audit.replica_checks import check_replicas
+from rebalancer.audit.scale_down_checks import check_scale_down
+from rebalancer.audit.survey import Survey
+from rebalancer.cluster.marks import SILENCE
+from rebalancer.cluster.meta import Object
+from rebalancer.cluster.snapshot import Snapshot
+from rebalancer.policy.schema import Policy
+
+_GROUPS = (
+    check_daemon_sets,
+    check_namespaces,
+    check_pools,
+    check_scale_down,
+    check_budgets,
+    check_replicas,
+)
+
+
+def audit(snapshot: Snapshot, policy: Policy, now: datetime) -> AuditResult:
+    survey = Survey(snapshot, policy, now)
+    unknown = snapshot.missing - (set() if survey.is_openshift else {"Scheduler"})
+    lacks = {c.id: unknown & {"Pod", "Node", *c.needs} for c in CHECKS.values()}
+    found = [finding for group in _GROUPS for finding in group(survey) if not lacks[finding.id]]
+    shown = [finding for finding in found if not _is_silenced(survey, finding)]
+    shown.sort(key=lambda f: (-f.severity.rank, -f.monthly_cost, f.id, f.subject, f.summary))
+
+    notes = [pool.note for pool in survey.pools if pool.note]
+    if skipped := [check for check, kinds in lacks.items() if kinds]:
+        kinds = sorted({kind for kinds in lacks.values() for kind in kinds})
+        notes.append(f"Without {some(kinds, 20)}, these were not checked: {some(skipped, 20)}.")
+    for pattern in policy.audit.silence:
+        if not any(fnmatchcase(check, pattern.partition(":")[0]) for check in CHECKS):
+            notes.append(f"audit.silence has {pattern!r}, which is the id of no finding.")
+    return AuditResult(now, shown, len(found) - len(shown), overhead(survey), notes)
+
+
+def _is_silenced(survey: Survey, finding: Finding) -> bool:
+    annotated = (
+        pattern.strip()
+        for annotations in _annotations(survey, finding.subject)
+        for pattern in annotations.get(SILENCE, "").split(",")
+    )
+    for pattern in (*survey.policy.audit.silence, *annotated):
+        check, _, subject = pattern.partition(":")
+        if fnmatchcase(finding.id, check) and fnmatchcase(finding.subject, subject or "*"):
+            return True
+    return False
+
+
+def _annotations(survey: Survey, subject: str) -> Iterator[dict[str, str]]:
+    """Of the subject, its pod template and its namespace; for a pool, of its nodes."""
+    snapshot = survey.snapshot
+    first, _, rest = subject.partition("/")
+    objects: list[Object | None]
+    if first == "Pool":
+        pool = next(pool for pool in survey.pools if pool.name == rest)
+        objects = [snapshot.nodes[name] for name in pool.nodes]
+    elif first == "Node":
+        objects = [snapshot.nodes[rest]]
+    elif first == "Namespace":
+        objects = [snapshot.namespaces[rest]]
+    else:
+        kind, _, name = rest.partition("/")
+        objects = [snapshot.namespaces.get(first)]
+        if kind == "PodDisruptionBudget":
+            objects.append(snapshot.budgets[first, name])
+        elif workload := survey.by_id.get(subject):
+            objects.append(workload.top)
+            if workload.controller:
+                yield workload.controller.spec.template.metadata.annotations
+    yield from (obj.metadata.annotations for obj in objects if obj)

@@ -1,0 +1,123 @@
+"""Pods on the wrong kind of pool."""
+
+import re
+from collections.abc import Iterator
+
+from rebalancer.audit.catalogue import APPS_ON_SYSTEM, SYSTEM_ON_APPS
+from rebalancer.audit.commands import counted, shell, some, target_of, tolerate, toleration_for
+from rebalancer.audit.findings import Finding, Fix
+from rebalancer.audit.platforms import is_managed, is_system_namespace, lasting_taint, platform_of
+from rebalancer.audit.survey import Survey, template_of
+from rebalancer.autoscaler.drain import SYSTEM_NAMESPACE
+from rebalancer.autoscaler.pools import Pool
+from rebalancer.autoscaler.providers import CONTROL_PLANE, provider_pool
+from rebalancer.cluster.pods import Pod
+from rebalancer.cluster.podspec import PodSpec, Taint
+from rebalancer.cluster.workloads import Workload
+
+_ADD_ONS_ONLY = Taint("CriticalAddonsOnly", "NoSchedule", "true")
+_APPS_ONLY = Taint("dedicated", "NoSchedule", "apps")
+_SYSTEM_NAME = re.compile(r"(?:^|-)sys(?:tem)?(?:pool)?(?:$|-)")
+
+
+def is_system_pool(survey: Survey, pool: Pool) -> bool:
+    node = survey.snapshot.nodes[pool.nodes[0]]
+    return (
+        node.labels.get("kubernetes.azure.com/mode") == "system"
+        or any(taint.key == _ADD_ONS_ONLY.key for taint in node.spec.taints)
+        or _SYSTEM_NAME.search(pool.name) is not None
+        or any(
+            SYSTEM_NAMESPACE in rule.only + rule.home_of and rule.nodes.matches(node.labels)
+            for rule in survey.policy.pools.rules
+        )
+    )
+
+
+def check_pools(survey: Survey) -> Iterator[Finding]:
+    pools = [pool for pool in survey.pools if pool.name != CONTROL_PLANE]
+    system = [pool for pool in pools if is_system_pool(survey, pool)]
+    others = [pool for pool in pools if not is_system_pool(survey, pool)]
+    for pool in system:
+        strays = _could_leave(survey, pool, others)
+        if pods := [pod for pod in strays if not _belongs(survey, pod)]:
+            yield APPS_ON_SYSTEM.found(
+                f"Pool/{pool.name}",
+                f"System pool {pool.name} runs {counted(len(pods), 'application pod')}",
+                [_listed(pods), f"Other pools: {some([other.name for other in others])}"],
+                _keep_off(survey, pool, _ADD_ONS_ONLY, pods),
+            )
+    for pool in others:
+        strays = _could_leave(survey, pool, system) if pool.autoscaled else []
+        if pods := [pod for pod in strays if pod.namespace == SYSTEM_NAMESPACE]:
+            yield SYSTEM_ON_APPS.found(
+                f"Pool/{pool.name}",
+                f"Autoscaled pool {pool.name} runs {counted(len(pods), 'kube-system pod')}",
+                [_listed(pods), f"System pools: {some([home.name for home in system])}"],
+                _keep_off(survey, pool, _APPS_ONLY, pods),
+            )
+
+
+def _belongs(survey: Survey, pod: Pod) -> bool:
+    labels = survey.snapshot.nodes[pod.node].labels
+    return is_system_namespace(pod.namespace) or any(
+        pod.namespace in rule.only + rule.home_of and rule.nodes.matches(labels)
+        for rule in survey.policy.pools.rules
+    )
+
+
+def _could_leave(survey: Survey, pool: Pool, elsewhere: list[Pool]) -> list[Pod]:
+    """The pool's pods that the other pools would take, and that a taint would keep off."""
+    nodes = frozenset(name for other in elsewhere for name in other.nodes)
+    verdicts: dict[int, bool] = {}  # by spec, which replicas share
+    found = []
+    for name in pool.nodes if nodes else ():
+        for pod in survey.on_node[name]:
+            if (free := verdicts.get(id(pod.spec))) is None:
+                # One that tolerates the pool's taint, or every taint, was let in on purpose.
+                invited = name in survey.eligible(pod.spec) and bool(survey.own_taints[name])
+                invited |= _tolerates(pod.spec, _APPS_ONLY)
+                free = not invited and not survey.eligible(pod.spec).isdisjoint(nodes)
+                verdicts[id(pod.spec)] = free
+            if free and not pod.tied_to_node:
+                found.append(pod)
+    return found
+
+
+def _tolerates(spec: PodSpec, taint: Taint) -> bool:
+    return any(toleration.tolerates(taint) for toleration in spec.tolerations)
+
+
+def _listed(pods: list[Pod]) -> str:
+    return some(sorted(f"{pod.namespace}/{pod.name}" for pod in pods), 10)
+
+
+def _keep_off(survey: Survey, pool: Pool, taint: Taint, strays: list[Pod]) -> Fix:
+    """Tolerations for the workloads that belong there, the taint, and then the moves."""
+    move = shell("rebalancer", "run", "--only", "rules")
+    if all(survey.own_taints[name] for name in pool.nodes):
+        return Fix("The pool's taint came after these pods. Move them off.", (move,))
+    leaving = {workload.id for workload in survey.workloads_of(strays)}
+    residents = survey.workloads_of(pod for name in pool.nodes for pod in survey.on_node[name])
+    staying: dict[str, Workload] = {w.id: w for w in residents if w.id not in leaving}
+    commands, by_hand = [], []
+    for _, workload in sorted(staying.items()):
+        if _tolerates(workload.pods[0].spec, taint):
+            continue
+        if survey.is_patchable(workload) and workload.top and not is_managed(workload.top):
+            spec = template_of(workload)
+            commands.append(tolerate(target_of(workload), spec, [toleration_for(taint)]))
+        else:
+            by_hand.append(workload.id)
+    node = survey.snapshot.nodes[pool.nodes[0]]
+    lasting = provider_pool(node) == pool.name and lasting_taint(
+        platform_of(node), pool.name, taint
+    )
+    commands.append(lasting or shell("kubectl", "taint", "nodes", *pool.nodes, str(taint)))
+    summary = f"Taint the pool {taint}, after the workloads that belong there tolerate it."
+    if by_hand:
+        summary += f" These need the toleration at their source: {some(by_hand)}."
+    if not lasting:
+        summary += (
+            " Set the taint in the pool's own settings too, for the nodes that it gets later."
+        )
+    return Fix(summary, (*commands, move))

@@ -1,0 +1,157 @@
+"""Underused nodes that the cluster autoscaler will not remove."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from math import ceil
+
+from rebalancer.audit.budget_checks import loosen, never_allows
+from rebalancer.audit.catalogue import AT_MINIMUM, BLOCKED
+from rebalancer.audit.commands import annotate, annotate_pods, counted, shell, some, target_of
+from rebalancer.audit.findings import Finding, Fix
+from rebalancer.audit.platforms import Platform, is_managed, lower_minimum, platform_of
+from rebalancer.audit.pool_checks import is_system_pool
+from rebalancer.audit.survey import Survey
+from rebalancer.autoscaler import drain
+from rebalancer.autoscaler.drain import Cause, Obstacle
+from rebalancer.autoscaler.pools import Group, Pool
+from rebalancer.cluster.marks import is_detached, is_temporary
+from rebalancer.cluster.pods import Pod
+from rebalancer.cluster.quantities import CPU, MEMORY, PODS
+from rebalancer.cluster.selectors import selector_text
+
+_SYSTEM_GRACE = timedelta(hours=1)
+
+
+def check_scale_down(survey: Survey) -> Iterator[Finding]:
+    nodes = survey.snapshot.nodes
+    for pool in survey.pools:
+        for group in [] if pool.karpenter else pool.groups:
+            idle = [name for name in group.nodes if survey.utilisation(name) < drain.THRESHOLD]
+            if len(group.nodes) > group.minimum:
+                for name in idle:
+                    yield from _blocked(survey, name)
+            elif idle and group.scalable and not is_system_pool(survey, pool):
+                yield from _at_minimum(survey, pool, group, idle, platform_of(nodes[idle[0]]))
+
+
+def obstacles(survey: Survey, node: str) -> list[tuple[Pod, Obstacle]]:
+    """What this cluster's autoscaler will not drain, as far as its provider and release tell."""
+    lenient = platform_of(survey.snapshot.nodes[node]) in (Platform.GKE, Platform.AKS)
+    waived = (Cause.LOCAL_STORAGE,) if lenient else ()
+    recent_release = (survey.snapshot.version or (0, 0)) >= (1, 33)
+    found = []
+    for pod in survey.on_node[node]:
+        if pod.tied_to_node:
+            continue
+        budgets = survey.budgets_of(pod)
+        unguarded = pod.namespace == drain.SYSTEM_NAMESPACE and not budgets and pod.owner
+        if unguarded and recent_release and survey.now - pod.created > _SYSTEM_GRACE:
+            continue
+        workload = survey.workloads.of(pod)
+        if obstacle := drain.pod_obstacle(pod, workload, budgets, survey.now, waived):
+            found.append((pod, obstacle))
+    return found
+
+
+def _blocked(survey: Survey, name: str) -> Iterator[Finding]:
+    lasting = [(pod, o) for pod, o in obstacles(survey, name) if _lasts(survey, pod, o)]
+    evidence = [f"{pod.namespace}/{pod.name}: {obstacle.detail}" for pod, obstacle in lasting]
+    fixes = [cure(survey, pod, obstacle) for pod, obstacle in lasting]
+    if drain.is_pinned(survey.snapshot.nodes[name]):
+        evidence.insert(0, f"The node is annotated {drain.SCALE_DOWN_DISABLED}")
+        fixes.insert(0, unpin(name))
+    if fixes:
+        yield BLOCKED.found(
+            f"Node/{name}",
+            f"Node {name} is {survey.utilisation(name):.0%} requested, and cannot be removed",
+            evidence,
+            Fix(
+                " ".join(dict.fromkeys(fix.summary for fix in fixes)),
+                tuple(dict.fromkeys(command for fix in fixes for command in fix.commands)),
+            ),
+            survey.monthly_cost([name]),
+        )
+
+
+def _lasts(survey: Survey, pod: Pod, obstacle: Obstacle) -> bool:
+    """A budget that is spent just now, or a move under way, needs no one's attention."""
+    if obstacle.cause is not Cause.BUDGET:
+        return not is_detached(pod) and not pod.deleting
+    budgets = [budget for budget in survey.budgets_of(pod) if not is_temporary(budget)]
+    stuck = any(
+        not other.ready and survey.now - other.ready_changed > _SYSTEM_GRACE
+        for budget in budgets
+        for other in survey.covered.get((budget.namespace, budget.name), [])
+    )
+    return len(budgets) > 1 or stuck or any(never_allows(survey, budget) for budget in budgets)
+
+
+def unpin(node: str) -> Fix:
+    command = annotate(("", "Node", node), drain.SCALE_DOWN_DISABLED, None)
+    return Fix("Remove the node's annotation.", (command,))
+
+
+def cure(survey: Survey, pod: Pod, obstacle: Obstacle) -> Fix:
+    workload, budgets = survey.workloads.of(pod), survey.budgets_of(pod)
+
+    def annotated(key: str, value: str | None) -> tuple[str]:
+        if survey.is_patchable(workload):
+            return (annotate_pods(target_of(workload), key, value),)
+        return (annotate((pod.namespace, "Pod", pod.name), key, value),)
+
+    if obstacle.cause is Cause.BUDGET:
+        if len(budgets) > 1:
+            return Fix("Give each pod one PDB; see pdb-overlap.")
+        if never_allows(survey, budgets[0]):
+            return loosen(survey, budgets[0])
+        return Fix(f"Get the pods of PDB {budgets[0].name} Ready.")
+    if obstacle.cause is Cause.SYSTEM and workload.top and survey.is_patchable(workload):
+        owner = workload.deployment.spec.selector if workload.deployment else None
+        assert workload.controller
+        selector = owner.compiled() if owner else workload.controller.selector
+        create = ("kubectl", "-n", pod.namespace, "create", "pdb", workload.name)
+        return Fix(
+            "Add a PDB, which lets the autoscaler drain kube-system pods (a lone replica is then "
+            "down while it restarts), or have the rebalancer move them with no downtime.",
+            (shell(*create, f"--selector={selector_text(selector)}", "--max-unavailable=1"),),
+        )
+    if workload.top and is_managed(workload.top):
+        return Fix(f"{survey.manager} manages {workload.name}: have the rebalancer move it.")
+    match obstacle.cause:
+        case Cause.ANNOTATED:
+            summary = "If those pods may restart, remove their safe-to-evict annotation."
+            return Fix(summary, annotated(drain.SAFE_TO_EVICT, None))
+        case Cause.LOCAL_STORAGE:
+            listed = pod.annotations.get(drain.SAFE_VOLUMES, "").split(",")
+            names = ",".join(filter(None, listed + drain.local_volumes(pod)))
+            summary = "If that local data may be lost, say so."
+            return Fix(summary, annotated(drain.SAFE_VOLUMES, names))
+        case Cause.OWNER_GONE:
+            return Fix("Delete the pods whose owner is gone, if they are no longer needed.")
+    summary = "If those pods may be stopped, perhaps for good, mark them safe to evict."
+    return Fix(summary, annotated(drain.SAFE_TO_EVICT, "true"))
+
+
+def _at_minimum(
+    survey: Survey, pool: Pool, group: Group, idle: list[str], platform: Platform
+) -> Iterator[Finding]:
+    size, count = survey.allocatable(group.nodes), len(group.nodes)
+    held = survey.requests_on(group.nodes)
+    ceiling = survey.policy.goals.consolidate.ceiling / 100
+    judged = [resource for resource in size if resource in (CPU, MEMORY, PODS) or held[resource]]
+    load = max(held[resource] / max(1, size[resource]) for resource in judged)
+    # Two nodes are the least that survive the loss of one, unless other groups see to that.
+    needed = max(ceil(load * count / max(ceiling, 0.01)), 1 if pool.groups[1:] else 2)
+    if needed >= count:
+        return
+    command = lower_minimum(platform, pool.name, group.name, needed)
+    yield AT_MINIMUM.found(
+        f"Pool/{pool.name}",
+        f"Group {group.name} is at its minimum of {group.minimum}, and {needed} would do",
+        [f"{counted(len(idle), 'node')} under 50% requested: {some(idle)}"],
+        Fix(
+            f"Lower the minimum to {needed}, unless the spare nodes are meant as headroom.",
+            (command,) if command else (),
+        ),
+        survey.monthly_cost(idle[: count - needed]),
+    )
