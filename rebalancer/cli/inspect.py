@@ -29,7 +29,7 @@ def audit(
         Exit with 1 if a finding is at least this grave.
     """
     sight = look(connection, source)
-    from rebalancer.audit.audit import run_audit
+    from rebalancer.audit.audit import audit as run_audit
     from rebalancer.report.audit import audit_view
 
     result = run_audit(sight.snapshot, sight.policy, sight.now)
