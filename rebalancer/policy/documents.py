@@ -30,6 +30,7 @@ _HINTS = {
     "cannot start any token": "indent with spaces, and quote a value that starts with @ or %",
     "tab character": "indent with spaces",
     "end of stream": "close the quote, or check that the file is whole",
+    "nesting depth": f"the limit is {MAX_DEPTH} levels",
 }
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep, which is the limit"
 
