@@ -5,7 +5,7 @@ from enum import StrEnum
 from rebalancer.audit.commands import shell
 from rebalancer.autoscaler.providers import GKE_POOL, is_openshift
 from rebalancer.cluster.meta import Object
-from rebalancer.cluster.objects import Node
+from rebalancer.cluster.objects import Budget, Node
 from rebalancer.cluster.podspec import Taint
 
 
@@ -68,11 +68,12 @@ def is_system_namespace(name: str) -> bool:
 def is_managed(obj: Object) -> bool:
     """The provider installed it, and would undo a change."""
     labels = obj.metadata.labels
+    stock = obj.name.startswith(_STOCK) and not isinstance(obj, Budget)  # users add those
     return (
         obj.namespace.startswith(_PROVIDER_NAMESPACES)
         or any(key in labels for key in _MANAGED_LABELS)
         or labels.get("app.kubernetes.io/managed-by") == "EKS"
-        or (obj.namespace == "kube-system" and obj.name.startswith(_STOCK))
+        or (obj.namespace == "kube-system" and stock)
         or (obj.namespace == "calico-system")
     )
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 
 from rebalancer.audit.catalogue import APPS_ON_SYSTEM, SYSTEM_ON_APPS
 from rebalancer.audit.commands import counted, shell, some, target_of, tolerate, toleration_for
@@ -12,8 +13,9 @@ from rebalancer.autoscaler.drain import SYSTEM_NAMESPACE
 from rebalancer.autoscaler.pools import Pool
 from rebalancer.autoscaler.providers import CONTROL_PLANE, provider_pool
 from rebalancer.cluster.pods import Pod
-from rebalancer.cluster.podspec import PodSpec, Taint
+from rebalancer.cluster.podspec import Taint
 from rebalancer.cluster.workloads import Workload
+from rebalancer.scheduler.nodes import tolerates
 
 _ADD_ONS_ONLY = Taint("CriticalAddonsOnly", "NoSchedule", "true")
 _APPS_ONLY = Taint("dedicated", "NoSchedule", "apps")
@@ -26,10 +28,7 @@ def is_system_pool(survey: Survey, pool: Pool) -> bool:
         node.labels.get("kubernetes.azure.com/mode") == "system"
         or any(taint.key == _ADD_ONS_ONLY.key for taint in node.spec.taints)
         or _SYSTEM_NAME.search(pool.name) is not None
-        or any(
-            SYSTEM_NAMESPACE in rule.only + rule.home_of and rule.nodes.matches(node.labels)
-            for rule in survey.policy.pools.rules
-        )
+        or _admitted(survey, SYSTEM_NAMESPACE, node.name)
     )
 
 
@@ -38,17 +37,17 @@ def check_pools(survey: Survey) -> Iterator[Finding]:
     system = [pool for pool in pools if is_system_pool(survey, pool)]
     others = [pool for pool in pools if not is_system_pool(survey, pool)]
     for pool in system:
-        strays = _could_leave(survey, pool, others)
-        if pods := [pod for pod in strays if not _belongs(survey, pod)]:
+        apps = [pod for pod in _pods_on(survey, pool) if not _belongs(survey, pod)]
+        if pods := _could_leave(survey, apps, _ADD_ONS_ONLY, others):
             yield APPS_ON_SYSTEM.found(
                 f"Pool/{pool.name}",
                 f"System pool {pool.name} runs {counted(len(pods), 'application pod')}",
                 [_listed(pods), f"Other pools: {some([other.name for other in others])}"],
                 _keep_off(survey, pool, _ADD_ONS_ONLY, pods),
             )
-    for pool in others:
-        strays = _could_leave(survey, pool, system) if pool.autoscaled else []
-        if pods := [pod for pod in strays if pod.namespace == SYSTEM_NAMESPACE]:
+    for pool in (pool for pool in others if pool.autoscaled and system):
+        add_ons = [pod for pod in _pods_on(survey, pool) if pod.namespace == SYSTEM_NAMESPACE]
+        if pods := _could_leave(survey, add_ons, _APPS_ONLY, system):
             yield SYSTEM_ON_APPS.found(
                 f"Pool/{pool.name}",
                 f"Autoscaled pool {pool.name} runs {counted(len(pods), 'kube-system pod')}",
@@ -57,34 +56,35 @@ def check_pools(survey: Survey) -> Iterator[Finding]:
             )
 
 
-def _belongs(survey: Survey, pod: Pod) -> bool:
-    labels = survey.snapshot.nodes[pod.node].labels
-    return is_system_namespace(pod.namespace) or any(
-        pod.namespace in rule.only + rule.home_of and rule.nodes.matches(labels)
+def _pods_on(survey: Survey, pool: Pool) -> Iterator[Pod]:
+    return (pod for name in pool.nodes for pod in survey.on_node[name])
+
+
+def _admitted(survey: Survey, namespace: str, node: str) -> bool:
+    """One of the policy's pool rules gives the namespace a place on the node."""
+    return any(
+        fnmatchcase(namespace, pattern) and rule.nodes.matches(survey.snapshot.nodes[node].labels)
         for rule in survey.policy.pools.rules
+        for pattern in rule.only + rule.home_of
     )
 
 
-def _could_leave(survey: Survey, pool: Pool, elsewhere: list[Pool]) -> list[Pod]:
-    """The pool's pods that the other pools would take, and that a taint would keep off."""
+def _belongs(survey: Survey, pod: Pod) -> bool:
+    return is_system_namespace(pod.namespace) or _admitted(survey, pod.namespace, pod.node)
+
+
+def _could_leave(survey: Survey, pods: list[Pod], taint: Taint, elsewhere: list[Pool]) -> list[Pod]:
+    """Those that the other pools would take. One that tolerates its node's taints was let in."""
     nodes = frozenset(name for other in elsewhere for name in other.nodes)
-    verdicts: dict[int, bool] = {}  # by spec, which replicas share
-    found = []
-    for name in pool.nodes if nodes else ():
-        for pod in survey.on_node[name]:
-            if (free := verdicts.get(id(pod.spec))) is None:
-                # One that tolerates the pool's taint, or every taint, was let in on purpose.
-                invited = name in survey.eligible(pod.spec) and bool(survey.own_taints[name])
-                invited |= _tolerates(pod.spec, _APPS_ONLY)
-                free = not invited and not survey.eligible(pod.spec).isdisjoint(nodes)
-                verdicts[id(pod.spec)] = free
-            if free and not pod.tied_to_node:
-                found.append(pod)
-    return found
-
-
-def _tolerates(spec: PodSpec, taint: Taint) -> bool:
-    return any(toleration.tolerates(taint) for toleration in spec.tolerations)
+    return [
+        pod
+        for pod in pods
+        if not pod.tied_to_node
+        and not all(
+            tolerates(pod.spec.tolerations, own) for own in survey.own_taints[pod.node] or [taint]
+        )
+        and not survey.eligible(pod.spec).isdisjoint(nodes)
+    ]
 
 
 def _listed(pods: list[Pod]) -> str:
@@ -97,11 +97,11 @@ def _keep_off(survey: Survey, pool: Pool, taint: Taint, strays: list[Pod]) -> Fi
     if all(survey.own_taints[name] for name in pool.nodes):
         return Fix("The pool's taint came after these pods. Move them off.", (move,))
     leaving = {workload.id for workload in survey.workloads_of(strays)}
-    residents = survey.workloads_of(pod for name in pool.nodes for pod in survey.on_node[name])
+    residents = survey.workloads_of(_pods_on(survey, pool))
     staying: dict[str, Workload] = {w.id: w for w in residents if w.id not in leaving}
     commands, by_hand = [], []
     for _, workload in sorted(staying.items()):
-        if _tolerates(workload.pods[0].spec, taint):
+        if tolerates(workload.pods[0].spec.tolerations, taint):
             continue
         if survey.is_patchable(workload) and workload.top and not is_managed(workload.top):
             spec = template_of(workload)
