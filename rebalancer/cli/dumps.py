@@ -20,7 +20,7 @@ from rebalancer.cluster.quantities import amounts
 from rebalancer.cluster.snapshot import Snapshot, Store
 from rebalancer.errors import ClusterError, InputError
 from rebalancer.policy.documents import MAX_BYTES, read_documents
-from rebalancer.report.blind_spots import HOW_TO_DUMP
+from rebalancer.report.blind_spots import HOW_TO_DUMP, OWNERS
 
 _MOST_NESTING = 4  # of lists within lists
 # A JSON string cannot hold a line break, so this matches only between two documents.
@@ -37,7 +37,7 @@ class _Envelope(Struct, rename="camel", gc=False):
     kind: str = ""
     api_version: str = ""
     metadata: _Name | None = None
-    items: list[Raw] | None = None
+    items: list[Raw] | dict[str, Raw] | None = None  # an operator's object may have any
     version: Any = None
 
 
@@ -61,13 +61,21 @@ def read_dumps(names: Sequence[str], home: str) -> tuple[Snapshot, datetime | No
                 f"no {needed} is in {', '.join(map(label, names))}: use `rebalancer snapshot`, "
                 f"or `{HOW_TO_DUMP}`"
             )
-    store.missing = set(header.missing) if header else store.kinds.keys() - reader.seen
+    store.missing = set(header.missing) if header else _left_out(store, reader.seen)
     store.missing -= {name for name, table in store.tables.items() if table}
     store.version = header.server_version if header else None
     try:
         return store.snapshot(header.usage if header else None), header.taken if header else None
     except ClusterError as error:
         raise InputError(str(error)) from None
+
+
+def _left_out(store: Store, seen: set[str]) -> set[str]:
+    """A List cannot show that a kind has no objects, but pods do show which owners they have."""
+    owners = {pod.owner.kind for pod in store.pods.values() if pod.owner}
+    if "ReplicaSet" in owners:
+        owners.add("Deployment")
+    return store.kinds.keys() - seen - ({*OWNERS, "DaemonSet"} - owners)
 
 
 class _Reader:
@@ -88,9 +96,10 @@ class _Reader:
             raise InputError(f"{source}: {str(error)[:400]}") from None
 
     def _take(self, raw: Raw, envelope: _Envelope, nesting: int) -> None:
+        items = envelope.items if isinstance(envelope.items, list) else []
         if envelope.kind == snapshot_file.KIND:
             self._take_header(raw, envelope.version)
-        elif envelope.items is None and not envelope.kind.endswith("List"):
+        elif not (envelope.kind.endswith("List") or (items and not envelope.kind)):
             if not envelope.kind:
                 raise ValueError("holds an object with no `kind`; give it kubectl's output whole")
             self._take_object(raw, envelope)
@@ -100,9 +109,9 @@ class _Reader:
         # The API server leaves `kind` off the items of a PodList.
         listed = "" if envelope.kind == snapshot_file.KIND else envelope.kind.removesuffix("List")
         if kind := self._kind(listed, envelope.api_version, ""):
-            self._store(kind, envelope.items or [])
+            self._store(kind, items)
             return
-        for item in envelope.items or ():
+        for item in items:
             inner = _open(item)
             if not inner.kind:
                 inner.kind, inner.api_version = listed, envelope.api_version

@@ -24,6 +24,10 @@ def _not_empty(_type: object, tokens: Sequence[Token]) -> str:
     return tokens[-1].value
 
 
+def _path(type_: object, tokens: Sequence[Token]) -> Path:
+    return Path(_not_empty(type_, tokens))
+
+
 _FILL_IT = "give it a value, or leave it out"
 Text = Annotated[str, Parameter(converter=_not_empty)]
 # A path, or - for standard input.
@@ -36,7 +40,7 @@ _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 class Connection:
     policy: File = ""
     """A policy, ours or a descheduler's. Without one, the defaults apply."""
-    kubeconfig: Annotated[Path | None, Parameter(metavar="FILE")] = None
+    kubeconfig: Annotated[Path | None, Parameter(converter=_path, metavar="FILE")] = None
     """In place of KUBECONFIG, ~/.kube/config or the pod's service account."""
     context: Annotated[str | None, Parameter(converter=_not_empty, metavar="NAME")] = None
     """The kubeconfig's context to use."""

@@ -12,6 +12,7 @@ from rebalancer.cli.export import Export
 from rebalancer.cli.options import Connection, Output, Selection, Source
 from rebalancer.cli.output import show
 from rebalancer.cli.sources import Sight, look
+from rebalancer.cluster.snapshot import Snapshot
 from rebalancer.errors import InputError
 from rebalancer.planner.plan import Plan
 from rebalancer.planner.request import Request
@@ -67,12 +68,12 @@ def plan_for(sight: Sight, request: Request) -> Plan:
     from rebalancer.planner.planner import make_plan
 
     made = make_plan(sight.snapshot, sight.policy, sight.now, request)
-    return replace(made, notes=sight.notes + _unmatched(sight, request) + made.notes)
+    return replace(made, notes=sight.notes + unmatched(sight.snapshot, request) + made.notes)
 
 
-def _unmatched(sight: Sight, request: Request) -> list[str]:
+def unmatched(snapshot: Snapshot, request: Request) -> list[str]:
     """A misspelt name would otherwise read as a cluster in good order."""
-    scope, pods, nodes = request.scope, sight.snapshot.pods.values(), sight.snapshot.nodes.values()
+    scope, pods, nodes = request.scope, snapshot.pods.values(), snapshot.nodes.values()
     in_use = {pod.namespace for pod in pods} if scope.namespaces else set()
     notes = [
         f"No pod is in a namespace named {pattern}."

@@ -1,8 +1,10 @@
 """`run` and `cleanup`: the commands that write to a cluster."""
 
 import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import replace
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
@@ -11,7 +13,7 @@ from rebalancer.cli.files import STREAM, read_policy
 from rebalancer.cli.logs import configure_logs
 from rebalancer.cli.options import Connection, Output, Selection
 from rebalancer.cli.output import show, terminal
-from rebalancer.cli.plan import plan, plan_for
+from rebalancer.cli.plan import plan, plan_for, unmatched
 from rebalancer.cli.sources import look_live
 from rebalancer.errors import InputError
 from rebalancer.executor.results import CleanupResult
@@ -19,6 +21,10 @@ from rebalancer.policy.schema import Policy
 from rebalancer.report.plan import plan_verdict, plan_view
 from rebalancer.report.run import cleanup_view, run_view
 from rebalancer.report.view import View
+
+if TYPE_CHECKING:
+    from rebalancer.kube.cache import WatchCache
+    from rebalancer.kube.client import Client
 
 Yes = Annotated[bool, Parameter(alias="-y")]
 
@@ -46,6 +52,7 @@ def run(
         return 0
     request = selection.request()
     policy, notes = _prepare(connection, yes)
+    context = None
     if not yes:
         sight = look_live(connection, policy, notes)
         preview, context = plan_for(sight, request), sight.context
@@ -60,14 +67,11 @@ def run(
     from rebalancer.cli.progress import following
     from rebalancer.cli.signals import run_until_signal
     from rebalancer.control.run import run as run_waves
-    from rebalancer.kube.cache import WatchCache
-    from rebalancer.kube.client import connect
 
     async def work() -> None:
-        async with (
-            connect(connection.kubeconfig, connection.context) as client,
-            WatchCache.open(client, policy.state_namespace) as cache,
-        ):
+        async with _watching(connection, policy, context) as (client, cache):
+            for note in unmatched(cache.snapshot(), request):
+                observer.noted(note)
             await run_waves(client, cache, policy, request, observer)
 
     with export.metrics(connection, dry_run=False) as metrics:
@@ -103,35 +107,45 @@ def cleanup(
     if result and result.found and not (dry_run or yes or code):
         if not _confirm(cleanup_view(result), "They will be undone.", context, output):
             return 0
-        result, _, code = _clean(connection, policy, dry_run=False)
+        result, _, code = _clean(connection, policy, dry_run=False, confirmed=context)
     if result:
         show(result, cleanup_view, output)
     return code
 
 
 def _clean(
-    connection: Connection, policy: Policy, dry_run: bool
+    connection: Connection, policy: Policy, dry_run: bool, confirmed: str | None = None
 ) -> tuple[CleanupResult | None, str, int]:
     """The result unless it was interrupted, the context's name, and the exit code."""
     from rebalancer.cli.progress import Logger
     from rebalancer.cli.signals import run_until_signal
     from rebalancer.control.run import cleanup as undo
-    from rebalancer.kube.cache import WatchCache
-    from rebalancer.kube.client import connect
 
     result, context = None, ""
 
     async def work() -> None:
         nonlocal result, context
-        async with (
-            connect(connection.kubeconfig, connection.context, read_only=dry_run) as client,
-            WatchCache.open(client, policy.state_namespace) as cache,
-        ):
+        async with _watching(connection, policy, confirmed, read_only=dry_run) as (client, cache):
             context = client.context
             result = await undo(client, cache, policy, Logger(), dry_run)
 
     signalled = run_until_signal(work)
     return result, context, (result.exit_code if result else 0) or signalled
+
+
+@asynccontextmanager
+async def _watching(
+    connection: Connection, policy: Policy, confirmed: str | None, *, read_only: bool = False
+) -> AsyncIterator[tuple["Client", "WatchCache"]]:
+    """`confirmed` is the context that the user agreed to, if they were asked."""
+    from rebalancer.kube.cache import WatchCache
+    from rebalancer.kube.client import connect
+
+    async with connect(connection.kubeconfig, connection.context, read_only=read_only) as client:
+        if confirmed not in (None, client.context):
+            raise InputError(f"the current context has become {client.context!r}: start again")
+        async with WatchCache.open(client, policy.state_namespace) as cache:
+            yield client, cache
 
 
 def _prepare(connection: Connection, confirmed: bool) -> tuple[Policy, list[str]]:

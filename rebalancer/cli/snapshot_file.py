@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from rebalancer.cluster.kinds import MEMORY_NAME, PAUSE_NAME, Kind, kinds
-from rebalancer.cluster.memory import DATA_KEY
+from rebalancer.cluster.memory import DATA_KEY, Memory
 from rebalancer.cluster.meta import Meta
 from rebalancer.cluster.objects import ConfigMap
 from rebalancer.cluster.pods import Pod
@@ -57,7 +57,8 @@ def encode_snapshot(snapshot: Snapshot, taken: datetime, home: str) -> Iterator[
 def _objects(snapshot: Snapshot, kind: Kind) -> list[Any]:
     named = Meta(kind.only, kind.namespace)
     if kind.name == MEMORY_NAME:
-        return [ConfigMap(named, {DATA_KEY: _encode(snapshot.memory).decode()})]
+        stored = ConfigMap(named, {DATA_KEY: _encode(snapshot.memory).decode()})
+        return [stored] if snapshot.memory != Memory() else []
     if kind.name == PAUSE_NAME:
         return [ConfigMap(named)] if snapshot.paused else []
     if kind.kind in ("ConfigMap", "Scheduler"):

@@ -9,6 +9,7 @@ from rebalancer.cli.options import Connection, Source
 from rebalancer.cluster.snapshot import Snapshot
 from rebalancer.errors import InputError
 from rebalancer.policy.schema import Policy
+from rebalancer.report.blind_spots import blind_spots
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,6 @@ def look(connection: Connection, source: Source) -> Sight:
         sight = look_live(connection, policy, notes)
         return replace(sight, now=time or sight.now)
     from rebalancer.cli.dumps import read_dumps
-    from rebalancer.report.blind_spots import blind_spots
 
     snapshot, taken = read_dumps(source.files, policy.state_namespace)
     return Sight(
@@ -54,7 +54,8 @@ def look_live(connection: Connection, policy: Policy, notes: list[str]) -> Sight
 
             store = await read_store(client, policy.state_namespace)
             snapshot = await observe(client, store, policy)
-            found.append(Sight(snapshot, datetime.now(UTC), policy, notes, client.context))
+            told = notes + blind_spots(snapshot)
+            found.append(Sight(snapshot, datetime.now(UTC), policy, told, client.context))
 
     anyio.run(read)
     return found[0]

@@ -8,10 +8,10 @@ HOW_TO_DUMP = (
     "kubectl get nodes,ns,pods,deploy,rs,sts,ds,rc,pdb,hpa,svc,quota,limits,pvc,pv,csinodes,"
     "volumeattachments,sc,pc -A -o json"
 )
-_OWNERS = ("Deployment", "ReplicaSet", "StatefulSet", "ReplicationController")
+OWNERS = ("Deployment", "ReplicaSet", "StatefulSet", "ReplicationController")
 _STORAGE = ("PersistentVolumeClaim", "PersistentVolume", "CSINode", "VolumeAttachment")
 _CONSEQUENCES = {
-    _OWNERS: "what would replace their pods, and so whether those can move",
+    OWNERS: "what would replace their pods, and so whether those can move",
     ("PodDisruptionBudget",): "which moves a budget would refuse",
     ("Namespace",): "namespaces' node selectors, labels and annotations",
     ("DaemonSet",): "what is wrong with DaemonSets",
@@ -28,22 +28,17 @@ _CONSEQUENCES = {
 
 def blind_spots(snapshot: Snapshot) -> list[str]:
     missing = snapshot.missing and snapshot.missing - _irrelevant(snapshot)
-    notes = [
-        f"The input has no {' or '.join(absent)}: if the cluster has any, this cannot know {what}."
+    return [
+        f"No {' or '.join(absent)} was read: if the cluster has any, this cannot know {what}."
         for names, what in _CONSEQUENCES.items()
         if (absent := [name for name in names if name in missing])
     ]
-    return [*notes, "`rebalancer snapshot` saves everything that is needed."] if notes else []
 
 
 def _irrelevant(snapshot: Snapshot) -> set[str]:
     """Kinds that nothing in the input refers to."""
-    pods = snapshot.pods.values()
-    specs = {id(pod.spec): pod.spec for pod in pods}.values()
-    owners = {pod.owner.kind for pod in pods if pod.owner}
-    if "ReplicaSet" in owners:
-        owners.add("Deployment")
-    unused = {*_OWNERS, "DaemonSet"} - owners
+    specs = {id(pod.spec): pod.spec for pod in snapshot.pods.values()}.values()
+    unused: set[str] = set()
     if not any(spec.claims for spec in specs):
         unused |= {*_STORAGE, "StorageClass"}
     if not any(spec.priority_class_name for spec in specs):

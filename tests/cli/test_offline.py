@@ -1,0 +1,188 @@
+"""`--from` and `snapshot`, on files as people save them."""
+
+import json
+import stat
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from rebalancer.cli import files
+from rebalancer.errors import InputError
+from testbed.cluster import REBALANCER
+
+AT = ("--at", "2026-05-04T09:00:00Z")
+VERSION_1 = Path(__file__).with_name("snapshot-v1.json")
+
+
+def as_list(objects):
+    return {"apiVersion": "v1", "items": objects, "kind": "List"}
+
+
+def typed_lists(objects):
+    """As the API server sends them: its items have no kind."""
+    lists = {}
+    for obj in objects:
+        bare = {key: value for key, value in obj.items() if key not in ("kind", "apiVersion")}
+        empty = {"kind": obj["kind"] + "List", "apiVersion": obj["apiVersion"], "items": []}
+        lists.setdefault(obj["kind"], empty)["items"].append(bare)
+    return list(lists.values())
+
+
+def pretty(objects):
+    return json.dumps(as_list(objects), indent=4) + "\n"
+
+
+def in_yaml(objects):
+    return yaml.safe_dump(as_list(objects))
+
+
+FORMS = {
+    "compact": lambda o: json.dumps(as_list(o)).encode(),
+    "yaml": lambda o: in_yaml(o).encode(),
+    "documents": lambda o: ("---\n---\n" + yaml.safe_dump_all(o) + "---\n# end\n").encode(),
+    "typed-lists": lambda o: "\n".join(map(json.dumps, typed_lists(o))).encode(),
+    "appended": lambda o: (pretty(o[:5]) + pretty(o[5:])).encode(),
+    "run-together": lambda o: "".join(map(json.dumps, o)).encode(),
+    "array": lambda o: json.dumps(o).encode(),
+    "twice": lambda o: pretty(o + o).encode(),
+    "reversed": lambda o: pretty(o[::-1]).encode(),
+    "bom": lambda o: pretty(o).encode("utf-8-sig"),
+    "powershell-json": lambda o: pretty(o).replace("\n", "\r\n").encode("utf-16"),
+    "powershell-yaml": lambda o: in_yaml(o).replace("\n", "\r\n").encode("utf-16"),
+}
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "input"
+
+
+@pytest.fixture
+def expected(cli, world, save):
+    plan = cli("plan", *save(world), "-o", "json").data
+    assert plan["moves"]
+    return plan
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_plan(cli, world, expected, path, form):
+    path.write_bytes(FORMS[form](world.objects))
+    assert cli("plan", "--from", path, *AT, "-o", "json").data == expected
+
+
+def test_files_and_standard_input_combine(world, expected, path):
+    path.write_text(in_yaml(world.objects[:6]))
+    command = [REBALANCER, "plan", "--from", path, "--from", "-", *AT, "-o", "json"]
+    printed = subprocess.check_output(command, input=pretty(world.objects[6:]), text=True)
+    assert json.loads(printed) == expected
+
+
+def test_namesakes_of_our_kinds_are_ignored(cli, world, expected, save):
+    world.make("longhorn.io/v1beta2", "Node", "a", spec={"taints": "none"})
+    world.make("serving.knative.dev/v1", "Service", "web", "apps", spec={"selector": 1})
+    world.make("example.com/v1", "AllowList", "odd", "apps", items={"a": 1}, version=[1])
+    world.make("v1", "ConfigMap", "settings", "apps", data={"a": "b"})
+    assert cli("plan", *save(world), "-o", "json").data == expected
+    world.make("v1", "ConfigMap", "rebalancer-pause", "apps")
+    assert cli("plan", *save(world), "-o", "json").data["moves"] == expected["moves"]
+
+
+def test_missing_kinds_are_named_where_they_matter(cli, world, save):
+    assert "No PodDisruptionBudget" not in cli("plan", *save(world)).out
+    world.remove(world.get("PodDisruptionBudget", "ledger"))
+    text = cli("plan", *save(world)).out
+    assert "No PodDisruptionBudget was read" in text
+    assert "PersistentVolume" not in text
+
+
+def test_pods_without_their_owners_do_not_move(cli, world, path):
+    path.write_text(pretty(world.all("Node") + world.all("Pod")))
+    plan = cli("plan", "--from", path, *AT, "-o", "json").data
+    assert plan["moves"] == []
+    assert plan["notes"][0].startswith("No Deployment or ReplicaSet was read")
+
+
+def edited(objects, kind, section, key, value):
+    next(obj for obj in objects if obj["kind"] == kind)[section][key] = value
+    return pretty(objects)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (lambda o: "", "is empty"),
+        (lambda o: "NAME   READY   STATUS\nweb-1  1/1     Running\n", "-o json"),
+        (lambda o: pretty(o)[:3000], "line "),
+        (lambda o: '{"metadata": {"name": "a"}}', "no `kind`"),
+        (lambda o: pretty([x for x in o if x["kind"] != "Node"]), "no Node is in"),
+        (lambda o: pretty([x for x in o if x["kind"] != "Pod"]), "no Pod is in"),
+        (
+            lambda o: edited(o, "Node", "status", "allocatable", {"cpu": "4 cores"}),
+            "Node 'a': '4 c",
+        ),
+        (lambda o: edited(o, "Pod", "spec", "priority", "high"), "spec.priority"),
+        (lambda o: edited(o, "Node", "metadata", "name", ""), "no metadata.name"),
+        (lambda o: '{"kind": "ClusterSnapshot", "version": 2, "items": []}', "upgrade"),
+        (lambda o: '{"kind":"List","items":[' * 9 + "]}" * 9, "nested"),
+        (lambda o: '{"a":' * 100_000, "nested"),
+    ],
+)
+def test_a_file_that_cannot_be_used_gets_one_line(cli, world, path, text, cause):
+    path.write_text(text(world.objects))
+    line = cli("plan", "--from", path).complaint
+    assert cause in line
+    assert str(path) in line
+
+
+def test_reading_stops_at_the_limit(path):
+    path.write_bytes(b"x" * 11)
+    for name in (str(path), "/dev/zero"):
+        with pytest.raises(InputError, match="limit"):
+            files.read_file(name, 10)
+
+
+def test_a_snapshot_is_planned_at_its_own_time(cli, world, save, expected, path):
+    assert cli("snapshot", path, *save(world)).code == 0
+    assert cli("plan", "--from", path, "-o", "json").data == expected
+    assert cli("snapshot", "--from", path).out == path.read_text()
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    assert "second snapshot" in cli("plan", "--from", path, "--from", path).complaint
+
+
+def test_a_snapshot_keeps_the_pause_switch(cli, world, save, path):
+    world.make("v1", "ConfigMap", "rebalancer-pause", "kube-system")
+    cli("snapshot", path, *save(world))
+    assert cli("plan", "--from", path, "-o", "json").data["moves"] == []
+
+
+def test_a_snapshot_holds_no_secrets(cli, world, save):
+    container = {"env": [{"name": "K", "value": "hush"}], "args": ["hush"], "command": ["hush"]}
+    volumes = [{"name": "key", "secret": {"secretName": "hush"}}]
+    world.deployment("api", ["a"], container=container, annotations={"n": "hush"}, volumes=volumes)
+    world.make("v1", "Secret", "hush", "apps", stringData={"k": "hush"})
+    world.make("v1", "ConfigMap", "settings", "apps", data={"k": "hush"})
+    source = save(world)
+    assert "hush" in source[1].read_text()
+    text = cli("snapshot", *source).out
+    assert '"api"' in text
+    assert "hush" not in text
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path, path):
+    path.write_text("old")
+    with pytest.raises(InputError, match="No space"), files.replacing(str(path)) as draft:
+        draft.write(b"half")
+        raise OSError(28, "No space left on device")
+    assert path.read_text() == "old"
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_version_1_snapshot_always_opens(cli):
+    """The fixture is never regenerated."""
+    plan = cli("plan", "--from", VERSION_1, "-o", "json").data
+    assert plan["created"] == "2026-05-04T09:00:00Z"
+    assert [(n["name"], n["podsBefore"]) for n in plan["nodes"]] == [("a", 6), ("b", 4), ("c", 1)]
+    assert {move["target"] for move in plan["moves"]} == {"c"}
+    assert "budget" in {refusal["reason"] for refusal in plan["refusals"]}

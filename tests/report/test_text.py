@@ -1,0 +1,109 @@
+import json
+import re
+from datetime import timedelta
+
+import pytest
+import yaml
+from msgspec.structs import replace
+
+from rebalancer.executor.results import Ending, MoveResult, Outcome, RunResult
+from rebalancer.report.data import as_json, as_yaml
+from rebalancer.report.plan import plan_view
+from rebalancer.report.run import run_view
+from rebalancer.report.terminal import Terminal
+
+HOSTILE = "\x1b[2J\x9b1m\r\n\u202e[/bold]:x:é"
+
+
+def drawn(plan, **settings):
+    return Terminal(**settings).draw(plan_view(plan))
+
+
+def test_a_plan_reads_from_verdict_to_refusals(make_plan):
+    text = drawn(make_plan())
+    assert text.splitlines()[0] == (
+        "3 moves in 2 waves, about 3 min; frees 1 node, saving about 146 a month; 2 pods must stay."
+    )
+    assert re.findall(r"(?m)^([A-Z]+)[A-Z, ]*$", text) == [
+        "LOAD", "MOVES", "NODES", "TEMPORARY", "NOTES", "WHAT"
+    ]  # fmt: skip
+    assert f"node-0001  {'█' * 20} 119% → {'█' * 10}{'░' * 10}  50%  9 → 5 pods" in text
+    assert re.search(r"web-0001 +node-0001 +node-0002 \(\+2\) +evict\+steer +its node is hot", text)
+
+
+def test_replicas_share_a_row_that_says_how_to_lift_it(make_plan):
+    stays = drawn(make_plan()).partition("WHAT STAYS")[2]
+    assert stays.count("hostPath /data") == 1
+    assert "shop/Deployment/web (2 pods)" in stays
+    assert 'rebalancer/allow="local-data"' in stays
+
+
+def test_a_large_plan_is_summarised_unless_all_is_asked_for(make_plan):
+    plan = make_plan(1000)
+    short, whole = drawn(plan), drawn(plan, everything=True)
+    assert len(short.splitlines()) < 60
+    assert "990 more; --all" in short
+    assert "994 more nodes" in short
+    assert all(move.pod in whole for move in plan.moves)
+    assert whole.count("%  9 → 5 pods") == 999
+
+
+@pytest.mark.parametrize("width", [70, 80, 120])
+def test_lines_fit_the_terminal_and_lose_no_word(make_plan, width):
+    plan = replace(make_plan(), notes=["word " * 60])
+    text = drawn(plan, width=width)
+    assert max(map(len, text.splitlines())) <= width
+    assert text.count("word") == 60
+    assert text.count("its node is hot") == 3
+
+
+def test_colour_adds_nothing_but_colour(make_plan):
+    coloured = drawn(make_plan(), colour=True)
+    assert "\x1b[" in coloured
+    assert re.sub(r"\x1b\[[\d;]+m", "", coloured) == drawn(make_plan())
+
+
+@pytest.mark.parametrize("render", [drawn, as_json, as_yaml])
+def test_text_from_the_cluster_cannot_drive_a_terminal(make_plan, render):
+    text = render(make_plan(text=HOSTILE))
+    assert text.replace("\n", "").isprintable()
+    assert "[/bold]:x:" in text
+
+
+@pytest.mark.parametrize("text", [HOSTILE, ": no", "\n- 1", " #", "'\"", "\U0001f600"])
+def test_json_and_yaml_hold_the_same_data(make_plan, text):
+    awkward = ["no", "010", "1e3", "22:00", "", "~", "null", "2026-05-04", "-", "0x1f", text]
+    plan = replace(make_plan(text=text), notes=awkward)
+    data = json.loads(as_json(plan))
+    assert data["notes"] == awkward
+    assert yaml.safe_load(as_yaml(plan)) == data
+
+
+def test_a_run_reports_trouble_first_and_real_loads(make_plan):
+    plan = make_plan()
+    after = replace(plan, moves=[], nodes=[replace(node, before=61) for node in plan.nodes])
+    moves = [
+        MoveResult(plan.moves[0], Outcome.DONE, landed="node-0002", seconds=4),
+        MoveResult(plan.moves[1], Outcome.UNREADY, "it crashed", failed=True),
+    ]
+    ended = plan.created + timedelta(seconds=12)
+    result = RunResult(
+        plan.created,
+        ended,
+        Ending.FAILURES,
+        "too many failed",
+        1,
+        plan,
+        1,
+        moves,
+        [],
+        after,
+        [],
+        [],
+        9,
+    )
+    text = Terminal().draw(run_view(result))
+    assert text.startswith("1 move done in 12 s; 1 unready;")
+    assert "stopped: too many failed." in text
+    assert text.index("it crashed") < text.index("[done]")
+    assert re.search(r"node-0001 .* 119% → .* 61%", text)
