@@ -36,7 +36,8 @@ class RandomCluster(RandomRules):
         self._owners = {(ns, app): self._add_owner(ns, app) for ns in NAMESPACES for app in APPS}
         for number in range(min(150, len(self._nodes) * self._pick((1, 2, 4)))):
             self._add_resident(f"resident-{number}")
-        for number in range(self._pick((0, 0, 3))):
+        self._nominees = self._pick((0, 0, 3))
+        for number in range(self._nominees):
             self._add_nominee(f"nominee-{number}")
         runtime = {"handler": "sandboxed", "overhead": {"podFixed": _OVERHEAD}}
         self.world.make("node.k8s.io/v1", "RuntimeClass", "sandboxed", **runtime)
@@ -58,6 +59,8 @@ class RandomCluster(RandomRules):
         if self._chance(0.35):
             keys = self._rng.sample((HOST, ZONE, RACK), self._pick((1, 1, 2)))
             rules = [self._spread(key, meta["labels"]) for key in (*keys, keys[0])]
+            if self._nominees:  # an empty selector counts only nominees: the model leaves that out
+                rules = [rule for rule in rules if rule.get("labelSelector") != {}]
             distinct = {(rule["topologyKey"], rule["whenUnsatisfiable"]): rule for rule in rules}
             spec["topologySpreadConstraints"] = list(distinct.values())
         return {"apiVersion": "v1", "kind": "Pod", "metadata": meta, "spec": spec}

@@ -76,9 +76,10 @@ _FIXED: dict[str, Filter] = {
     "tainted": taints,
     "not selected": node_affinity,
 }
+_CLAIM_IN_USE = "its ReadWriteOncePod claim is in use"
 _VOLUMES: dict[str, Filter] = {
     "out of its volume's reach": volumes_in_reach,
-    "its ReadWriteOncePod claim is in use": claims_unused,
+    _CLAIM_IN_USE: claims_unused,
     "at the limit of attached volumes": within_volume_limits,
 }
 _ANTI_AFFINITY = "against pod anti-affinity"
@@ -157,6 +158,8 @@ def _beside_nominees(state: ClusterState, pod: Newcomer) -> Mask:
         found = _among_pods(state, pod)
         for waiting in promised:
             state.remove(waiting, node)
+        # A filter that the scheduler skipped, for lack of work, does not see the nominees.
+        found.pop(_CLAIM_IN_USE, None)
         if affinity_is_skipped(state, pod):
             found.pop(_ANTI_AFFINITY, None)
         mask[node] = passing(state, found)[node]
