@@ -21,8 +21,8 @@ limits:
 ```
 
 `rebalancer policy check FILE` validates one, and `rebalancer policy schema` prints a JSON Schema for
-editors. `--policy` also takes a ConfigMap that holds the policy under `policy.yaml`, and a
-[descheduler's policy](descheduler.md).
+editors. `--policy` also takes a ConfigMap that holds the policy under `policy.yaml`, the chart's
+values, and a [descheduler's policy](descheduler.md).
 
 | Value | How to write it |
 |-|-|

@@ -26,7 +26,9 @@ _WORDS: dict[str, Any] = {"": None, "~": None} | {
     for spelling in (word, word.title(), word.upper())
 }
 _HINTS = {
-    "alias": "put quotes round a value that starts with *",
+    "\N{NO-BREAK SPACE}": "a no-break space was pasted near there; type a plain one",
+    "```": "remove the ``` lines",
+    "scanning an alias": "put quotes round a value that starts with *",
     "cannot start any token": "indent with spaces, and quote a value that starts with @ or %",
     "tab character": "indent with spaces",
     "end of stream": "close the quote, or check that the file is whole",
@@ -47,16 +49,22 @@ def read_documents(data: bytes, source: str) -> list[Any]:
     try:
         documents = _read_json(text) if _JSON_START.match(text) else _read_yaml(text)
     except yaml.MarkedYAMLError as error:
-        cause = f"{error.problem} {error.context or ''}".strip()
-        usual = "check the indentation, brackets and quotes there"
-        hint = next((hint for clue, hint in _HINTS.items() if clue in cause), usual)
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{source}: line {line}: not valid YAML: {cause}; {hint}") from None
+        raise InputError(f"{source}: {_syntax_error(error, text)}") from None
     except (yaml.YAMLError, UnicodeError):
         raise InputError(f"{source}: holds control characters; give a YAML or JSON file") from None
     except ValueError as error:
         raise InputError(f"{source}: {error}") from None
     return [document for document in documents if document is not None]
+
+
+def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> str:
+    """The line itself is never quoted: a file given by mistake may hold a token."""
+    cause = f"{error.problem} {error.context or ''}".strip()
+    line, place = (mark.line, mark.index) if (mark := error.problem_mark) else (0, 0)
+    clues = cause + text[max(place - 200, 0) : place + 200]
+    usual = "check the indentation, brackets and quotes there"
+    hint = next((hint for clue, hint in _HINTS.items() if clue in clues), usual)
+    return f"line {line + 1}: not valid YAML: {cause}; {hint}"
 
 
 def _read_json(text: str) -> list[Any]:
@@ -145,7 +153,9 @@ def _read_yaml(text: str) -> list[Any]:
                 node.close()
             elif isinstance(event, yaml.AliasEvent):
                 if event.anchor not in anchors:
-                    raise ValueError(f"no anchor comes before this alias; {_HINTS['alias']}")
+                    raise ValueError(
+                        f"no anchor comes before this alias; {_HINTS['scanning an alias']}"
+                    )
                 node = anchors[event.anchor]
                 if (aliased := aliased + node.size) > MAX_ALIASED:
                     limit = f"{MAX_ALIASED >> 20} MiB"

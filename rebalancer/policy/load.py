@@ -36,7 +36,7 @@ def load_policy(data: bytes, source: str) -> Loaded:
     if not found:
         raise InputError(
             f"{source}: holds no policy; give a rebalancer or descheduler policy, "
-            "its ConfigMap, or the descheduler's Helm values"
+            "its ConfigMap, or its Helm values"
         )
     if len(found) > 1:
         raise InputError(f"{source}: holds {len(found)} policies; keep one, or use profiles")
@@ -67,6 +67,8 @@ def _policies(document: Any, source: str) -> Iterator[tuple[dict[str, Any], str]
                     yield from _policies(policy, inner)
     elif isinstance(nested := document.get("descheduler"), dict):  # as another chart's dependency
         yield {"deschedulerPolicy": {}} | nested, f"{source}: descheduler"
+    elif isinstance(nested := document.get("policy"), dict):  # our chart's values
+        yield nested, f"{source}: policy"
     elif "metadata" not in document or document.get("kind") in ("Policy", "DeschedulerPolicy"):
         yield document, source
 
@@ -74,7 +76,7 @@ def _policies(document: Any, source: str) -> Iterator[tuple[dict[str, Any], str]
 def dump_policy(policy: Policy) -> str:
     """YAML with only what differs from the defaults."""
     document = {"apiVersion": policy.api_version, "kind": policy.kind} | plain(policy)
-    return yaml.safe_dump(document, sort_keys=False, width=100)
+    return yaml.safe_dump(document, sort_keys=False, width=100, allow_unicode=True)
 
 
 def policy_schema() -> dict[str, Any]:

@@ -75,6 +75,8 @@ def _alias_chain():
         pytest.param("cron: */5 * * * *", r"quotes round a value that starts with \*", id="cron"),
         pytest.param("a: [*-prod]", r"quotes round a value that starts with \*", id="glob"),
         pytest.param("podSelector: !canary", "quotes round", id="tag"),
+        pytest.param("a:\xa01\nb: 2", "no-break space", id="pasted-from-a-page"),
+        pytest.param("```yaml\na: 1\n```", "remove the ``` lines", id="pasted-from-markdown"),
         pytest.param("a: 'b", "close the quote", id="open-quote"),
         pytest.param("a: {{ .Values.a }}", "render it first", id="template"),
         pytest.param("a: &a [*a]", "no anchor comes before", id="cycle"),

@@ -46,6 +46,7 @@ def load(text):
             "goals: {retire: {rules: [{conditions: [{status: False}]}]}}",
             "goals: {retire: {rules: [{conditions: [{status: 'False'}]}]}}",
         ),
+        ("kind: CronJob\npolicy: {limits: {moves: 1}}", "limits: {moves: 1}"),
         ("kind: ConfigMap\ndata: {policy.yaml: 'limits: {moves: 1}'}", "limits: {moves: 1}"),
     ],
 )

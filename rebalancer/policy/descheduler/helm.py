@@ -9,7 +9,8 @@ from rebalancer.policy.descheduler.place import Place
 from rebalancer.policy.descheduler.strategies import STRATEGIES
 
 POLICY, VERSION = "deschedulerPolicy", "deschedulerPolicyAPIVersion"
-_TELLTALES = {POLICY, VERSION, "deschedulingInterval", "cmdOptions", "cronJobApiVersion"}
+# Keys that our own chart's values never have.
+_TELLTALES = {POLICY, VERSION, "schedule", "deschedulingInterval", "cmdOptions", "leaderElection"}
 _LOADS = ("cpu", "memory", "pods")
 # What the chart runs when the values name no profiles.
 _CHART_STRATEGIES: dict[str, dict[str, Any]] = {
@@ -32,9 +33,7 @@ _CHART_STRATEGIES: dict[str, dict[str, Any]] = {
 
 
 def is_values(document: dict[str, Any]) -> bool:
-    if "apiVersion" in document:
-        return False
-    return bool(_TELLTALES & document.keys()) or document.get("kind") in ("CronJob", "Deployment")
+    return "apiVersion" not in document and bool(_TELLTALES & document.keys())
 
 
 def policy_in_values(values: dict[str, Any], place: Place) -> dict[str, Any]:
