@@ -188,8 +188,8 @@ class RandomCluster(RandomRules):
         labels = {"track": self._pick(("stable", "canary"))} if self._chance(0.7) else {}
         spec: Obj = {"containers": [self._container(f"c{n}") for n in self._few(2)]}
         if self._chance(0.25):
-            # Older schedulers miscount sidecars' ports and load, which the model does not copy.
-            sidecar = {"restartPolicy": "Always"} if self._version >= (1, 33) else {}
+            # Older schedulers undercount a sidecar's load, which the model does not copy.
+            sidecar = {"restartPolicy": "Always"} if self._version >= (1, 32) else {}
             spec["initContainers"] = [
                 self._container(f"i{n}") | self._pick(({}, sidecar)) for n in self._few(3)
             ]
@@ -207,8 +207,10 @@ class RandomCluster(RandomRules):
         if namespace == "apps" and self._chance(0.3):
             claims = self._rng.sample([*self._claims, "missing"], self._pick((1, 1, 2)))
         ports = {8000 + self._rng.randrange(3) for _ in self._few(2)} if self._chance(0.15) else ()
+        # Older schedulers overlook a sidecar's host port. The model counts it, since it does clash.
+        inits = spec.get("initContainers", []) if self._version >= (1, 34) else []
         for port in sorted(ports):
-            host = self._pick(spec["containers"] + spec.get("initContainers", []))
+            host = self._pick(spec["containers"] + inits)
             entry = {"containerPort": port, "hostPort": port}
             entry |= self._pick(({}, {}, {"protocol": "UDP"}))
             entry |= self._pick(
