@@ -162,7 +162,7 @@ class _Loop:
         """Whether another should follow."""
         session, progress, policy = self._session, self._progress, self._session.policy
         snapshot = await self._observe()
-        progress.skipped.update(session.skipped)
+        progress.skipped = dict(session.skipped)  # one that had only changed gets another turn
         now = session.timing.now()
         planner = await session.think(
             partial(Planner, snapshot, policy, now, self._request, progress)

@@ -40,7 +40,6 @@ class Wave:
         self._budgets = BudgetIndex(snapshot.budgets.values())
         self._methods = session.policy.methods  # as the planner was given them
         self._moved: set[str] = set()
-        self._resting: set[str] = set()  # workloads that have changed, and wait for a fresh plan
         self._spoilt = False  # the planner's picture of the cluster is no longer true
         self.results: list[MoveResult] = []
 
@@ -56,7 +55,7 @@ class Wave:
                         exhausted = True
                         await reconcile_taints(session, planner.holds(), planner.steering)
                         break
-                    if move.workload in session.skipped or move.workload in self._resting:
+                    if move.workload in session.skipped:
                         planner.abandon(move)
                     else:
                         await group.start(self._fly, move, await self._workload_of(move))
@@ -155,7 +154,6 @@ class Wave:
         earlier = [r.outcome for r in session.moves if r.move.workload == move.workload]
         if skip.lasting or earlier.count(Outcome.SKIPPED) + 1 >= _MOST_SKIPS:
             session.skipped[move.workload] = skip.blocked
-        self._resting.add(move.workload)
 
     async def _judge(self, move: Move, new: Pod | None) -> Verdict | None:
         session = self._session
