@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from rebalancer.cluster.usage import Usage
 from rebalancer.planner.reasons import Blocked
 from rebalancer.policy.schema import Goal, Scope
 
@@ -26,12 +27,16 @@ class Progress:
     skipped: dict[str, Blocked] = field(default_factory=dict)
     waves: int = 0
     moves: Counter[tuple[str, ...]] = field(default_factory=Counter)  # by what limits count
-    arrivals: set[str] = field(default_factory=set)  # uids of our replacements
-    departures: set[str] = field(default_factory=set)  # uids of the pods that they replace
+    arrivals: dict[str, int] = field(default_factory=dict)  # by uid: the moves that led to it
+    departures: set[str] = field(default_factory=set)  # uids of the pods that were moved
+    left: dict[str, set[str]] = field(default_factory=dict)  # by workload: nodes that it left
+    reached: dict[str, set[str]] = field(default_factory=dict)  # and nodes that it landed on
     evening: set[str] = field(default_factory=set)  # groups of nodes being evened out
     doomed: list[str] = field(default_factory=list)  # nodes to free, in order
     bookings: dict[str, str] = field(default_factory=dict)  # their pods' room: uid to node
-    # Real usage that has moved since the readings were taken: by node, then by resource.
+    # The run's first readings, and what has moved since: by node, then by resource. Later
+    # readings would show some moves and not others.
+    usage: Usage | None = None
     shifted: dict[str, Counter[str]] = field(default_factory=dict)
 
 

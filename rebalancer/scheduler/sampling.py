@@ -29,7 +29,7 @@ def search_orders(table: NodeTable) -> list[Ints]:
             zones.setdefault(zone[node], []).append(node)
         turns = zip_longest(*zones.values())
         orders.append(np.array([n for turn in turns for n in turn if n is not None], np.int64))
-    return orders[:1] if np.array_equal(*orders) else orders
+    return orders[:1] if np.array_equal(orders[0], orders[1]) else orders
 
 
 def worst_best(scores: Ints, size: int) -> int:

@@ -1,0 +1,123 @@
+"""The hard rules that a pod would break on each node."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from rebalancer.cluster.podspec import Taint
+from rebalancer.cluster.selectors import equalities, selector_text
+from rebalancer.planner.board import Board
+from rebalancer.planner.scopes import named_in
+from rebalancer.policy.schema import PoolRule, Preferences, Rules
+from rebalancer.scheduler import affinity, spread
+from rebalancer.scheduler.census import Presence
+from rebalancer.scheduler.newcomer import Newcomer
+from rebalancer.scheduler.nodes import Ints, Mask
+
+# These bar a landing, but come and go by themselves, so they are no reason to leave.
+_PASSING_TAINTS = (
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "node.cluster.x-k8s.io/",
+    "ToBeDeletedByClusterAutoscaler",
+    "DeletionCandidateOfClusterAutoscaler",
+    "karpenter.sh/disrupt",
+    "karpenter.sh/unregistered",
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "status-taint.cluster-autoscaler.kubernetes.io/",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+    "cloud.google.com/impending-node-termination",
+    "aws-node-termination-handler/",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    setting: str  # the field of `goals.rules` that turns it on
+    cost: Ints | Mask  # by node; above 0 where the rule is broken
+    text: str
+    pool_rule: PoolRule | None = None
+
+
+def is_lasting(taint: Taint) -> bool:
+    return not taint.key.startswith(_PASSING_TAINTS) and not taint.key.endswith("/agent-not-ready")
+
+
+def chosen(taints: list[Taint], settings: Rules | Preferences) -> list[Taint]:
+    """Those that the policy takes as a reason to leave."""
+
+    def listed(taint: Taint, names: tuple[str, ...]) -> bool:
+        return taint.key in names or f"{taint.key}={taint.value}" in names
+
+    return [
+        taint
+        for taint in taints
+        if (listed(taint, settings.only_taints) if settings.only_taints else is_lasting(taint))
+        and not listed(taint, settings.ignore_taints)
+    ]
+
+
+def pool_faults(board: Board, pod: Newcomer) -> Iterator[Fault]:
+    for rule in board.policy.pools.rules:
+        nodes, labelled = board.table.selected(rule.nodes.selector), rule.pod_selector.matches
+        at_home = named_in(pod.namespace, rule.home_of) and labelled(pod.labels)
+        welcome = at_home or (named_in(pod.namespace, rule.only) and labelled(pod.labels))
+        if at_home and nodes.any():
+            yield Fault("pool_rules", ~nodes, f"it belongs on the nodes {rule.nodes.text}", rule)
+        if rule.only and not welcome:
+            text = f"only {', '.join(rule.only)} belong on the nodes {rule.nodes.text}"
+            yield Fault("pool_rules", nodes, text, rule)
+
+
+def node_faults(board: Board, pod: Newcomer, settings: Rules) -> Iterator[Fault]:
+    """Those that depend on the node alone."""
+    table, spec = board.table, pod.spec
+    for taint in chosen(table.untolerated(spec.tolerations, hard=True), settings):
+        tainted = table.count_taints([taint])
+        yield Fault("taints", tainted, f"it does not tolerate the node's taint {taint}")
+    imposed = board.admission.rules(pod.namespace).node_selector
+    if selector := equalities(imposed):
+        text = f"its namespace selects the nodes {selector_text(selector)}"
+        yield Fault("namespace_selector", ~table.selected(selector), text)
+    own = {k: v for k, v in (spec.node_selector or {}).items() if imposed.get(k) != v}
+    if selector := equalities(own):
+        text = f"the node does not match its selector {selector_text(selector)}"
+        yield Fault("node_affinity", ~table.selected(selector), text)
+    if spec.node_affinity and (required := spec.node_affinity.required):
+        terms = [t.match_expressions + t.match_fields for t in required.node_selector_terms or ()]
+        text = f"the node does not meet its affinity for {' or '.join(map(selector_text, terms))}"
+        yield Fault("node_affinity", ~table.in_any_term(required), text)
+    yield from pool_faults(board, pod)
+
+
+def neighbour_faults(board: Board, pod: Newcomer) -> Iterator[Fault]:
+    """Those that depend on other pods. The pod itself must be off the board."""
+    state = board.state
+    if (clashes := affinity.conflicts(state, pod, Presence.STAYING)) is not None:
+        yield Fault("pod_anti_affinity", clashes, "it is beside a pod that it must keep apart from")
+    if (near := affinity.near_companions(state, pod, Presence.STAYING)) is not None:
+        yield Fault("pod_affinity", ~near, "it is not beside the pods that it requires")
+    if pod.spec.topology_spread_constraints:
+        for rule in spread.declared(state, pod, Presence.STAYING, hard=True):
+            key, skew = rule.constraint.topology_key, rule.constraint.max_skew
+            cost = rule.added_excess() + ~rule.topology.labelled
+            yield Fault("spread", cost, f"its spread over {key} is beyond maxSkew {skew}")
+
+
+def deserted(board: Board, pod: Newcomer, source: int) -> Mask | None:
+    """Where it would leave pods behind that require it beside them. It must be off the board."""
+    census, found = board.state.census, None
+    for term, followers in census.holders(pod.namespace, pod.labels, Presence.STAYING):
+        if term.attracts and not term.weight:
+            topology = board.table.topology(term.topology_key)
+            others = census.nodes_for([term], Presence.STAYING)
+            if topology.around(followers)[source] and not topology.around(others)[source]:
+                away: Mask = topology.domain != topology.domain[source]
+                found = away if found is None else found | away
+    return found
+
+
+def total(faults: list[Fault], only: Callable[[Fault], bool] = bool) -> Ints | None:
+    costs = [fault.cost for fault in faults if only(fault)]
+    return np.sum(costs, axis=0, dtype=np.int64) if costs else None

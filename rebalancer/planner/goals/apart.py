@@ -1,0 +1,65 @@
+"""Level 4: replicas beyond soft anti-affinity, soft spread, or a fair share of a node."""
+
+from collections import Counter
+
+import numpy as np
+
+from rebalancer.cluster.workloads import Workload
+from rebalancer.planner import faults
+from rebalancer.planner.mover import Mover
+from rebalancer.planner.pursuit import Complaint, Mending
+from rebalancer.planner.standing import Standing
+from rebalancer.policy.schema import Mode
+from rebalancer.scheduler import filters, spread
+from rebalancer.scheduler.census import Presence
+from rebalancer.scheduler.newcomer import Newcomer
+
+
+class ReplicasApart(Mending):
+    def __init__(self, mover: Mover) -> None:
+        super().__init__(mover)
+        self._settings = mover.profile.goals.apart
+
+    def suspect(self, workload: Workload) -> bool:
+        if not workload.controller or workload.controller_kind == "DaemonSet":
+            return False
+        pods, board, state = workload.pods, self.board, self.board.state
+        first = pods[0]
+        shares_a_node = len(pods) > 1 and len({pod.node for pod in pods}) < len(pods)
+        if not (shares_a_node or first.spec.affinity or first.spec.topology_spread_constraints):
+            return False
+        live = Newcomer(first.namespace, first.labels, first.spec)
+        kept = filters.eligible(state, live) & board.usable & ~board.idle
+        if shares_a_node and self._settings.fair_share:
+            share = -(-len(pods) // max(1, int(np.count_nonzero(kept))))
+            if max(Counter(pod.node for pod in pods).values()) > share:
+                return True
+        index = board.table.index
+        homes = np.array([index[pod.node] for pod in pods if pod.node in index], np.int64)
+        for term in state.census.terms(first.namespace, first.spec):
+            if term.weight and not term.attracts and self._settings.soft_anti_affinity:
+                topology = board.table.topology(term.topology_key)
+                tally = topology.tally(state.census.nodes_for([term], Presence.STAYING))
+                others = tally[topology.domain[homes]] - term.selects(first.namespace, first.labels)
+                if others.any() and others.max() > tally[topology.domain[kept]].min(initial=2**30):
+                    return True
+        rules = spread.declared(state, live, Presence.STAYING, hard=False)
+        return self._settings.soft_spread and any(rule.excess(kept) for rule in rules)
+
+    def complaint(self, standing: Standing) -> Complaint | None:
+        source = standing.source
+        chosen = [c for c in standing.crowds if getattr(self._settings, c.setting)]
+        broken = [crowd for crowd in chosen if crowd.cost[source] > 0]
+        cost = faults.total(chosen)
+        if not broken or cost is None or standing.crowding is None:
+            return None
+        together, replicas = (
+            int((standing.siblings == source).sum()) + 1,
+            len(standing.siblings) + 1,
+        )
+        if self.board.pool_of[source].mode is Mode.REPAIR and not 1 < together == replicas:
+            return None
+        wanted = standing.better(cost) & standing.better(standing.crowding)
+        wanted &= self.mover.targets(standing) & standing.eligible
+        problem = f"{together} of its {replicas} replicas share the node; {standing.share} is fair"
+        return Complaint(broken[0].text or problem, wanted) if wanted.any() else None

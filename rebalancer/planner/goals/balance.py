@@ -1,0 +1,239 @@
+"""Level 5: even load, by the fewest moves."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+import numpy as np
+
+from rebalancer.cluster.memory import HotSpell
+from rebalancer.cluster.pods import Pod
+from rebalancer.cluster.quantities import CPU, MEMORY
+from rebalancer.cluster.usage import QUERY
+from rebalancer.planner.faults import is_lasting
+from rebalancer.planner.goals.bands import AroundMean, Band, BetweenThresholds
+from rebalancer.planner.load import Gauge
+from rebalancer.planner.methods import LATER
+from rebalancer.planner.mover import Mover, Permit, Proposal
+from rebalancer.planner.pursuit import Pursuit, disruption
+from rebalancer.planner.reasons import Blocked, Reason
+from rebalancer.planner.standing import Standing
+from rebalancer.policy.schema import Goal, Mode
+from rebalancer.scheduler.nodes import Floats, Mask
+
+_NEARLY_AS_GOOD = 0.8  # of the best gain: take it rather than wait a wave for the best pod
+_REFUSALS_A_NODE = 5
+# Where the scheduler samples nodes, what fails for the hottest fails for the rest.
+_TRIES_A_NODE, _NODES_IN_VAIN = 4, 25
+_LONGEST_GAP = timedelta(hours=2)  # between readings of one hot spell
+
+
+class EvenLoad(Pursuit):
+    def __init__(self, mover: Mover) -> None:
+        super().__init__(mover)
+        board = self.board
+        self._settings = settings = mover.profile.goals.balance
+        self._by_usage = settings.source != "requests"
+        named = {"requests": [], "metrics": [CPU, MEMORY], "prometheus": [QUERY]}[settings.source]
+        if settings.thresholds and settings.source != "prometheus":
+            named = sorted(settings.thresholds.high)
+        self._gauge = Gauge(board.state, named, board.readings if self._by_usage else None)
+        self._stuck = board.table.nowhere.copy()
+        self._unlucky = 0  # sources in a row whose pods the scheduler might not send anywhere good
+        self.hot: dict[str, HotSpell] = {}
+        self._groups = self._find_groups()
+
+    def reset(self) -> None:
+        super().reset()
+        self._stuck[:] = False
+
+    def moves(self) -> Iterator[Proposal]:
+        board = self.board
+        if self._by_usage:
+            self._note_unread()
+        for name, nodes in self._groups.items():
+            passed, self._unlucky = self._stuck.copy(), 0
+            while True:
+                shares = self._gauge.shares()
+                band = self._band(shares, nodes)
+                if self._by_usage:
+                    self._note_spells(band)
+                forced = board.onto is not None and (board.onto & nodes).any()
+                if not (band.uneven or forced or name in board.progress.evening):
+                    break
+                sources = (band.hot if self._by_usage else band.sources) & ~passed
+                if not sources.any():
+                    break
+                source = int(np.where(sources, band.level, -np.inf).argmax())
+                if self._unlucky >= _NODES_IN_VAIN:
+                    self._give_up(band, sources)
+                    break
+                if proposal := self._relieve(source, band, shares, nodes):
+                    board.progress.evening.add(name)
+                    self._unlucky = 0
+                    yield proposal
+                else:
+                    passed[source] = True
+
+    def _find_groups(self) -> dict[str, Mask]:
+        """Nodes that pods can pass between freely: those of one pool with the same taints."""
+        board, table = self.board, self.board.table
+        nodes = board.in_mode[Mode.SPREAD] & board.usable & self.mover.reach.sources
+        if self._by_usage:
+            nodes &= ~np.isnan(self._gauge.loads()) if board.readings else False
+        whole_pools = board.onto is not None and all(
+            board.onto[table.index[name]]
+            for node in board.onto.nonzero()[0]
+            for name in board.pool_of[node].nodes
+        )
+        members: dict[str, list[str]] = {}
+        for number in nodes.nonzero()[0].tolist():
+            node, key = table.nodes[number], self.mover.profile.name
+            hard = sorted(str(t) for t in node.spec.taints if t.effect != "PreferNoSchedule")
+            if not all(is_lasting(t) for t in node.spec.taints if t.effect != "PreferNoSchedule"):
+                continue  # it is not taking pods yet
+            if not (self._settings.thresholds or whole_pools):
+                key += f"/{board.pool_of[number].name}"
+            if not self._settings.thresholds:
+                key += f"/{hard}"
+            members.setdefault(key, []).append(node.name)
+        groups = {key: table.named(names) for key, names in members.items() if len(names) > 1}
+        return groups if self._gauge.resources else {}
+
+    def _band(self, shares: Floats, nodes: Mask) -> Band:
+        if thresholds := self._settings.thresholds:
+            return BetweenThresholds(thresholds, self._gauge.resources, shares, nodes)
+        return AroundMean(self._settings, shares, nodes)
+
+    def _relieve(self, source: int, band: Band, shares: Floats, nodes: Mask) -> Proposal | None:
+        board, problem = self.board, band.problem(source)
+        if blocked := self._brief(source):
+            self._stuck[source] = True
+            self.refuse(board.table.names[source], problem, blocked)
+            return None
+        refused: dict[object, tuple[Pod, Blocked]] = {}
+        awaited, unlucky = 0.0, 0
+        for pod, gain in self._candidates(source, band, shares, nodes):
+            if gain < awaited * _NEARLY_AS_GOOD or unlucky >= _TRIES_A_NODE:
+                break
+            workload = board.workloads.of(pod)
+            if workload in refused and refused[workload][1].reason is not Reason.YOUNG:
+                continue
+            permit = self.mover.permit(pod)
+            result: Permit | Proposal | Blocked = permit
+            if isinstance(permit, Permit):
+                result = self._place(permit, band, shares, nodes, problem)
+            if isinstance(result, Proposal):
+                return result
+            assert isinstance(result, Blocked)
+            if result is LATER:
+                awaited = max(awaited, gain)
+            elif result.reason is not Reason.OUT_OF_SCOPE:
+                refused[workload] = (pod, result)
+                unlucky += result.reason is Reason.BAD_LANDING and self._is_sampled
+        self._unlucky += unlucky > 0
+        if awaited:
+            self.deferred = True
+            return None
+        self._stuck[source] = True
+        if band.hot[source]:
+            for pod, blocked in list(refused.values())[:_REFUSALS_A_NODE]:
+                self.refuse(pod, problem, blocked)
+            if not refused:
+                detail = "any of its pods that are in scope would leave another node as full"
+                self.refuse(board.table.names[source], problem, Blocked(Reason.NO_GAIN, detail))
+        return None
+
+    @property
+    def _is_sampled(self) -> bool:
+        return self.board.table.count > self.board.scheduler.sample
+
+    def _candidates(
+        self, source: int, band: Band, shares: Floats, nodes: Mask
+    ) -> Iterator[tuple[Pod, float]]:
+        """Its pods that would help on the coolest or the roomiest node, the best first."""
+        board, scale = self.board, self._gauge.scale
+        pods = [pod for pod in board.state.residents[source] if not pod.tied_to_node]
+        if self._settings.source == "metrics" and board.readings:
+            pods = [pod for pod in pods if board.readings.measured(pod)]
+        targets = nodes & self.mover.reach.targets
+        targets = targets if board.onto is None else targets & board.onto
+        if not pods or not targets.any():
+            return
+        weights = self._gauge.weights(pods)
+        relieved = band.measure(shares[:, source, None] - weights * scale[:, source, None])
+        slack = np.where(targets, band.level[source] - band.level, -np.inf)
+        gains, overshoots = np.zeros(len(pods)), np.ones(len(pods), np.bool_)
+        for target in {int(slack.argmax()), int((slack / (scale[0] + 1e-12)).argmax())}:
+            after = band.measure(shares[:, target, None] + weights * scale[:, target, None])
+            gains = np.maximum(gains, band.gain(source, relieved, band.level[target], after))
+            overshoots &= band.overshoots(relieved, after)
+        ranks: dict[tuple[bool, bool, float], list[Pod]] = {}
+        here, reached = board.table.names[source], board.progress.reached
+        for pod, gain, overshoot in zip(pods, gains.tolist(), overshoots.tolist(), strict=True):
+            if gain > 0:
+                just_came = pod.uid in board.progress.arrivals
+                ranks.setdefault((just_came, overshoot, -round(gain, 1)), []).append(pod)
+        last: list[tuple[Pod, float]] = []
+        for rank in sorted(ranks):
+            for pod in sorted(ranks[rank], key=lambda p: disruption(p, board.workloads.of(p))):
+                if here in reached.get(board.workloads.of(pod).id, ()):
+                    last.append((pod, -rank[2]))  # it would undo a move of this run
+                else:
+                    yield pod, -rank[2]
+        yield from last
+
+    def _place(
+        self, permit: Permit, band: Band, shares: Floats, nodes: Mask, problem: str
+    ) -> Proposal | Blocked:
+        standing = Standing(self.board, permit.case.pod)
+        source = standing.source
+        change = self._gauge.weights([standing.pod]) * self._gauge.scale
+        relieved = band.measure(shares[:, source, None] - change[:, source, None])
+        after = band.measure(shares + change)
+        gains = band.gain(source, relieved, band.level, after)
+        wanted = (gains > 0) & nodes & self.mover.targets(standing)
+        if not wanted.any():
+            return Blocked(Reason.NO_GAIN, "each node that would help is worse for its other rules")
+
+        def ideal(good: Mask) -> Mask:
+            return good if self._is_sampled else good & (gains >= gains[good].max() / 2)
+
+        return self.mover.place(permit, standing, wanted, problem, ideal)
+
+    def _give_up(self, band: Band, sources: Mask) -> None:
+        detail = "the scheduler samples a cluster this large, and may see no cool node"
+        for node in (sources & band.hot).nonzero()[0].tolist():
+            name = self.board.table.names[node]
+            self.refuse(name, band.problem(node), Blocked(Reason.BAD_LANDING, detail))
+
+    def _note_spells(self, band: Band) -> None:
+        board = self.board
+        taken = board.progress.usage.taken if board.progress.usage else board.now
+        for name in board.table.names_of(band.hot) if band.uneven else ():
+            last = board.snapshot.memory.hot.get(name)
+            unbroken = last and taken - last.seen <= _LONGEST_GAP
+            self.hot.setdefault(name, HotSpell(last.since if last and unbroken else taken, taken))
+
+    def _note_unread(self) -> None:
+        board = self.board
+        unread = board.in_mode[Mode.SPREAD] & board.usable & self.mover.reach.sources
+        unread &= np.isnan(self._gauge.loads()) if board.readings else True
+        for name in board.table.names_of(unread):
+            blocked = Blocked(Reason.NO_READING, "it neither gives nor takes pods until it has one")
+            self.refuse(
+                name, f"the node has no fresh reading from {self._settings.source}", blocked
+            )
+
+    def _brief(self, source: int) -> Blocked | None:
+        """Why real usage is no ground, yet, for taking a pod off this node."""
+        board, name = self.board, self.board.table.names[source]
+        if not self._by_usage:
+            return None
+        spell, needed = self.hot.get(name), board.policy.usage.sustain
+        if not spell or spell.seen - spell.since < needed:
+            minutes = needed / timedelta(minutes=1)
+            return Blocked(Reason.NOT_SUSTAINED, f"it must read hot for {minutes:g} minutes first")
+        guessed = self._settings.source == "prometheus" and self._settings.max_per_node is None
+        if guessed and board.progress.moves[Goal.BALANCE, name]:
+            return Blocked(Reason.LIMIT, "a query does not say what one pod weighs: one move a run")
+        return None

@@ -1,0 +1,108 @@
+"""When load is uneven, and what a move buys: around a group's mean, or between set thresholds."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from rebalancer.policy.schema import Balance, Thresholds
+from rebalancer.scheduler.nodes import Floats, Mask
+
+# In squared points. One point of load must go to a node about six points cooler.
+_LEAST_GAIN = 10.0
+
+
+class Band(ABC):
+    """A group of nodes at one moment. `shares` are per cent, with resources on the first axis."""
+
+    level: Floats  # by node; moves take pods from high to low
+    uneven: bool  # enough so to start
+    sources: Mask  # the nodes to take pods from, once started
+    hot: Mask  # those of them that are worth a refusal
+
+    @abstractmethod
+    def measure(self, shares: Floats) -> Floats:
+        """The level that such shares make."""
+
+    @abstractmethod
+    def gain(self, source: int, relieved: Floats, before: Floats, after: Floats) -> Floats:
+        """What it buys that the source falls to `relieved` as a target rises; 0 if too little."""
+
+    @abstractmethod
+    def overshoots(self, relieved: Floats, after: Floats) -> Mask:
+        """Whether such a move makes work for another."""
+
+    @abstractmethod
+    def problem(self, source: int) -> str: ...
+
+
+class AroundMean(Band):
+    def __init__(self, settings: Balance, shares: Floats, nodes: Mask) -> None:
+        self._stop = settings.stop
+        self.level = self.measure(shares)
+        own = self.level[nodes]
+        self._mean = mean = float(own.mean())
+        coolest = mean - float(own.min())
+        self.uneven = max(float(own.max()) - mean, coolest) > settings.start
+        self.sources = nodes & (self.level > mean + (0 if coolest > self._stop else self._stop))
+        self.hot = nodes & (
+            self.level > mean + (self._stop if coolest > settings.start else settings.start)
+        )
+
+    def measure(self, shares: Floats) -> Floats:
+        level: Floats = shares.max(axis=0)
+        return level
+
+    def gain(self, source: int, relieved: Floats, before: Floats, after: Floats) -> Floats:
+        mean, level = self._mean, self.level[source]
+        gain = (
+            (level - mean) ** 2
+            - (relieved - mean) ** 2
+            + (before - mean) ** 2
+            - (after - mean) ** 2
+        )
+        helps = (gain >= _LEAST_GAIN) & (after < level) & (relieved < level)
+        if level <= mean + self._stop:
+            helps &= before < mean - self._stop
+        result: Floats = gain * helps
+        return result
+
+    def overshoots(self, relieved: Floats, after: Floats) -> Mask:
+        return (relieved < self._mean - self._stop) | (after > self._mean + self._stop)
+
+    def problem(self, source: int) -> str:
+        return f"the node is at {self.level[source]:.0f}%, and the mean is {self._mean:.0f}%"
+
+
+class BetweenThresholds(Band):
+    """A level is how many points a node is over the high thresholds, less than 0 if under all."""
+
+    def __init__(
+        self, settings: Thresholds, resources: list[str], shares: Floats, nodes: Mask
+    ) -> None:
+        low = np.array([settings.low.get(resource, 100) for resource in resources])
+        high = np.array([settings.high.get(resource, 100) for resource in resources])
+        if settings.relative:
+            mean = shares[:, nodes].mean(axis=1)
+            low, high = np.maximum(mean - low, 0), mean + high
+        self._resources, self._shares, self._high = resources, shares, high
+        self.level = self.measure(shares)
+        self.sources = self.hot = nodes & (self.level > 0)
+        cold = nodes & (shares <= low[:, None]).all(axis=0)
+        self.uneven = bool(np.count_nonzero(cold) > settings.more_than_nodes)
+
+    def measure(self, shares: Floats) -> Floats:
+        over = (shares.T - self._high).T
+        level: Floats = np.maximum(over, 0).sum(axis=0) + np.minimum(over.max(axis=0), 0)
+        return level
+
+    def gain(self, source: int, relieved: Floats, before: Floats, after: Floats) -> Floats:
+        result: Floats = (self.level[source] - np.maximum(relieved, 0)) * (after <= 1e-9)
+        return result
+
+    def overshoots(self, relieved: Floats, after: Floats) -> Mask:
+        return after > 1e-9
+
+    def problem(self, source: int) -> str:
+        row = int((self._shares[:, source] - self._high).argmax())
+        name, share = self._resources[row], self._shares[row, source]
+        return f"the node's {name} is at {share:.0f}%, over the threshold of {self._high[row]:.0f}%"

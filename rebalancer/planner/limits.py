@@ -1,0 +1,59 @@
+"""Caps on moves: in a run and in an hour; in all, by node and by namespace."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
+
+from rebalancer.cluster.pods import Pod
+from rebalancer.planner.board import Board
+from rebalancer.planner.reasons import Blocked, Reason
+from rebalancer.policy.schema import Goal
+
+Count = tuple[str, ...]
+_LEAST_IN_FLIGHT = 20
+
+
+def counts_for(pod: Pod, goal: Goal) -> list[Count]:
+    """The tallies in `Progress.moves` that a move adds to."""
+    return [(), ("node", pod.node), ("namespace", pod.namespace), (goal, pod.node)]
+
+
+class Limiter:
+    def __init__(self, board: Board) -> None:
+        self._board = board
+        limits = board.policy.limits
+        self.in_flight = limits.in_flight or max(_LEAST_IN_FLIGHT, board.table.count // 10)
+        self._past_hour: Counter[Count] = Counter()
+        for landing in board.snapshot.memory.landings:
+            if board.now - timedelta(hours=1) < landing.at < board.progress.started:
+                namespace = landing.workload.partition("/")[0]
+                self._past_hour.update([(), ("node", landing.source), ("namespace", namespace)])
+        caps = [  # the name, the cap, which of `counts_for`, and whether earlier runs count
+            ("--max-moves", board.request.max_moves, 0, False),
+            ("limits.moves", limits.moves, 0, False),
+            ("limits.perNode", limits.per_node, 1, False),
+            ("limits.perNamespace", limits.per_namespace, 2, False),
+            ("limits.perHour", limits.per_hour, 0, True),
+            ("limits.perNodePerHour", limits.per_node_per_hour, 1, True),
+            ("limits.perNamespacePerHour", limits.per_namespace_per_hour, 2, True),
+        ]
+        self._caps = [(name, cap, at, hourly) for name, cap, at, hourly in caps if cap is not None]
+
+    def exceeded(self, pods: Iterable[Pod], goal: Goal, per_node: int | None) -> Blocked | None:
+        """The cap that moving all these pods would pass. `per_node` is the goal's own."""
+        if not self._caps and per_node is None:
+            return None
+        planned: Counter[Count] = Counter()
+        for pod in pods:
+            counts = counts_for(pod, goal)
+            planned.update(counts)
+            for name, cap, at, hourly in self._all_caps(goal, per_node):
+                made = self._board.progress.moves[counts[at]] + hourly * self._past_hour[counts[at]]
+                if made + planned[counts[at]] > cap:
+                    return Blocked(Reason.LIMIT, f"{name} is {cap}")
+        return None
+
+    def _all_caps(self, goal: Goal, per_node: int | None) -> Iterator[tuple[str, int, int, bool]]:
+        yield from self._caps
+        if per_node is not None:
+            yield f"goals.{goal}.maxPerNode", per_node, 3, False

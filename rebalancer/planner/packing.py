@@ -1,0 +1,287 @@
+"""Chooses the nodes to free: for the least cost, then the fewest moves.
+
+It knows sizes, allowed nodes and replicas, and so can try thousands of choices. The scheduler
+model has the last word on each node before it is begun.
+"""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from random import Random
+
+import numpy as np
+
+from rebalancer.scheduler.filters import fits
+from rebalancer.scheduler.nodes import Floats, Ints, Mask
+
+_BULKY = 0.2  # of a node: such a pod is fitted tightly, and smaller ones are spread
+_SEARCH_UP_TO = 500  # nodes to choose from; among more, a good order is enough
+_MOST_PLACEMENTS = 15_000
+
+
+@dataclass(eq=False, slots=True)
+class Item:
+    """A pod that must go elsewhere if its node is to be freed."""
+
+    key: Hashable
+    home: int
+    size: Ints
+    counted: Ints  # its size as the ceiling counts it
+    usable: Mask  # the nodes that it could run on; the ceiling holds over these
+    allowed: Mask  # those that it may be sent to
+    replicas: Mapping[Hashable, int]  # the home of each of its workload's pods, by key
+    alone: bool = False  # no two replicas may share a node
+    moves: int = 1  # 0 if the autoscaler is to move it
+
+
+@dataclass(slots=True)
+class Fleet:
+    capacity: Ints  # (resources, nodes); CPU and memory first
+    free: Ints
+    slack: Floats  # room under the ceiling, which may be less than none
+    kept: Mask  # in use, and able to take pods
+    prices: Floats
+    zones: Ints
+    pools: Ints
+    groups: Ints  # by node: the autoscaler's group
+    spare_nodes: Ints  # by group: how many more it may lose
+    items: Callable[[int], list[Item]]
+    pinned: Callable[[int], bool]  # dearer to ask than `items`, so asked last
+
+
+@dataclass(slots=True)
+class _Choice:
+    free: Ints
+    slack: Floats
+    kept: Mask
+    spare_nodes: Ints
+    freed: dict[int, None] = field(default_factory=dict)
+    targets: dict[Hashable, int] = field(default_factory=dict)
+    guests: dict[int, tuple[Item, ...]] = field(default_factory=dict)
+    worth: tuple[float, int] = (0, 0)  # the saving, and minus the moves
+
+    def copy(self) -> "_Choice":
+        arrays = (self.free, self.slack, self.kept, self.spare_nodes)
+        tables = (self.freed, self.targets, self.guests)
+        return _Choice(*(part.copy() for part in arrays + tables), self.worth)  # type: ignore[call-arg, arg-type]
+
+
+def keeps_apart(others: list[int], home: int, fleet: Fleet, open_nodes: Mask) -> Mask:
+    """Of `open_nodes`, those that leave a workload on two nodes and two zones, if it was."""
+    mask = open_nodes
+    if not others:
+        return mask
+    if others.count(others[0]) == len(others) and others[0] != home:
+        mask = mask.copy()
+        mask[others[0]] = False
+    zones = fleet.zones[others]
+    if (zones == zones[0]).all() and zones[0] != fleet.zones[home]:
+        mask = mask & (fleet.zones != zones[0])
+    return mask
+
+
+def is_last_node(home: int, fleet: Fleet, kept: Mask, usable: Mask) -> Mask | None:
+    """The one node that will be left to the pod, or to its pool, if there is just one."""
+    for left in (kept & usable, kept & (fleet.pools == fleet.pools[home])):
+        if np.count_nonzero(left) == 1:
+            return left
+    return None
+
+
+class Packing:
+    def __init__(self, fleet: Fleet) -> None:
+        self.fleet = fleet
+        self._now = _Choice(fleet.free, fleet.slack, fleet.kept, fleet.spare_nodes).copy()
+        self._per_unit = 1 / np.maximum(fleet.capacity, 1)
+        # Room is worth what it would cost to buy, so that no GPU is stranded for want of a CPU.
+        self._rates = np.zeros(len(fleet.capacity))
+        scarce = [
+            0,
+            1,
+            *(row for row in range(3, len(self._rates)) if not fleet.capacity[row].all()),
+        ]
+        self._rates[scarce] = 1 / np.maximum(fleet.capacity[scarce].sum(axis=1), 1)
+        self._classes: dict[int, Mask] = {}
+        self._placements = 0
+        self.obstacles: dict[int, Item | str] = {}  # by node: a pod with no room, or a word
+
+    @property
+    def freed(self) -> list[int]:
+        return list(self._now.freed)
+
+    @property
+    def targets(self) -> dict[Hashable, int]:
+        return self._now.targets
+
+    def free_in_turn(self, nodes: list[int], hints: Mapping[Hashable, int]) -> None:
+        """Frees as many as will go, in order. `hints` are where pods were to go before."""
+        shunned = self._likely_to_go(nodes)
+        for node in nodes:
+            if node not in self._now.freed and not self._free(node, shunned, hints):
+                shunned[node] = False
+
+    def choose(self, nodes: list[int], moves: Ints) -> None:
+        """Frees the best set of `nodes` that it finds. `moves` estimates what each would take."""
+        fleet = self.fleet
+        size = self._rates @ fleet.capacity
+        dearness = np.round(np.log(np.maximum(fleet.prices, 1e-9) / np.maximum(size, 1e-12)) * 2)
+        effort = (moves + 0.5) / np.maximum(fleet.prices, 1e-9)
+        nodes = sorted(nodes, key=lambda node: (-dearness[node], effort[node]))
+        fixed = set(self._now.freed)
+        self.free_in_turn(nodes, {})
+        if len(nodes) <= _SEARCH_UP_TO:
+            self._improve([node for node in nodes if not fleet.pinned(node)], fixed)
+        count = -1
+        while count < (count := len(self._now.freed)):  # freeing one can be what allows another
+            for node in nodes:
+                if node not in self._now.freed:
+                    self._free(node)
+
+    def _likely_to_go(self, nodes: list[int]) -> Mask:
+        """A guess by sums alone, which spares booking pods onto nodes that will then go too."""
+        now, fleet = self._now, self.fleet
+        going, spare = np.zeros_like(now.kept), now.spare_nodes.copy()
+        room = now.slack[:, now.kept].sum(axis=1)
+        for node in nodes:
+            rest = room - now.slack[:, node] * now.kept[node]
+            if spare[fleet.groups[node]] > 0 and (rest[:2] >= 0).all():
+                rest -= sum(item.counted for item in fleet.items(node))
+                if (rest >= 0).all() and not fleet.pinned(node):
+                    going[node], room = True, rest
+                    spare[fleet.groups[node]] -= 1
+        return going
+
+    def _improve(self, nodes: list[int], fixed: set[int]) -> None:
+        """Keeps a few freed nodes after all, frees others instead, and takes what is better."""
+        random, prices = Random(0), self.fleet.prices
+        best = self._now.copy()
+        mixed = len({round(float(prices[node]), 6) for node in nodes}) > 1
+        limit = self._placements + (_MOST_PLACEMENTS if mixed else _MOST_PLACEMENTS // 10)
+        for _ in range((40 if mixed else 5) * len(nodes)):
+            freed = [node for node in self._now.freed if node not in fixed]
+            if not freed or self._placements > limit:
+                break
+            before = self._now.copy()
+            kept = random.sample(freed, min(len(freed), random.choice((1, 1, 2, 3))))
+            for node in kept:
+                self._keep(node)
+            others = [node for node in nodes if node not in self._now.freed and node not in kept]
+            random.shuffle(others)
+            for node in self._within_sums(others)[:6] + kept:
+                self._free(node)
+            if self._now.worth > best.worth:
+                best = self._now.copy()
+            # A small step back can lead out of a corner.
+            tolerance = 0.003 * best.worth[0] * random.random() * mixed
+            if self._now.worth < before.worth and self._now.worth[0] <= best.worth[0] - tolerance:
+                self._now = before
+        self._now = best
+
+    def _within_sums(self, nodes: list[int]) -> list[int]:
+        now, fleet = self._now, self.fleet
+        room = now.slack[:, now.kept].sum(axis=1, keepdims=True)
+        lost = now.slack[:, nodes] + fleet.capacity[:, nodes] - now.free[:, nodes]
+        # What stays on a node, such as DaemonSets' pods, need not be placed: allow a tenth.
+        passing = (0.9 * lost <= np.maximum(room, 0)).all(axis=0)
+        return [node for node, ok in zip(nodes, passing.tolist(), strict=True) if ok]
+
+    def _free(
+        self, node: int, shunned: Mask | None = None, hints: Mapping[Hashable, int] | None = None
+    ) -> bool:
+        now, fleet = self._now, self.fleet
+        if now.spare_nodes[fleet.groups[node]] < 1:
+            self.obstacles[node] = "minimum"
+            return False
+        own, guests = fleet.items(node), now.guests.get(node, ())
+        items = [*own, *guests]
+        was_kept, now.kept[node] = now.kept[node], False
+        placed: list[Item] = []
+        obstacle = self._by_sums(node, items)
+        for item in () if obstacle else sorted(items, key=lambda i: -(self._rates @ i.size)):
+            if (target := self._target(item, shunned, hints.get(item.key) if hints else None)) < 0:
+                obstacle = item
+                break
+            self._book(item, target)
+            placed.append(item)
+        if not obstacle and not self._under_ceiling(items):
+            obstacle = "ceiling"
+        if obstacle:
+            for item in placed:
+                self._book(item, None if item.home == node else node)
+            now.kept[node], self.obstacles[node] = was_kept, obstacle
+            return False
+        now.freed[node] = None
+        self._count(node, 1)
+        return True
+
+    def _by_sums(self, node: int, items: list[Item]) -> Item | str:
+        """What rules the node out before any pod is placed, or ""."""
+        now = self._now
+        usable = np.logical_or.reduce(list({id(i.usable): i.usable for i in items}.values()))
+        needed = sum(item.counted[:2] for item in items)
+        if items and (now.slack[:2] @ (usable & now.kept) < needed).any():
+            return "ceiling"
+        return "pinned" if self.fleet.pinned(node) else ""
+
+    def _under_ceiling(self, items: list[Item]) -> bool:
+        now = self._now
+        self._classes |= {id(item.usable): item.usable for item in items}
+        moving = {id(item.usable) for item in items}
+        for key, usable in self._classes.items():
+            if (now.slack[:2] @ (usable & now.kept) < 0).any() and (
+                key in moving or any(id(i.usable) == key for g in now.guests.values() for i in g)
+            ):
+                return False
+        return True
+
+    def _keep(self, node: int) -> None:
+        for item in self.fleet.items(node):
+            self._book(item, None)
+        del self._now.freed[node]
+        self._now.kept[node] = self.fleet.kept[node]
+        self._count(node, -1)
+
+    def _count(self, node: int, sign: int) -> None:
+        now, fleet = self._now, self.fleet
+        now.spare_nodes[fleet.groups[node]] -= sign
+        moves = sum(item.moves for item in fleet.items(node))
+        saving = round(now.worth[0] + sign * float(fleet.prices[node]), 6)
+        now.worth = (saving, now.worth[1] - sign * moves)
+
+    def _book(self, item: Item, target: int | None) -> None:
+        now = self._now
+        if (old := now.targets.pop(item.key, None)) is not None:
+            now.free[:, old] += item.size
+            now.slack[:, old] += item.counted
+            now.guests[old] = tuple([guest for guest in now.guests[old] if guest is not item])
+        if target is not None:
+            now.targets[item.key] = target
+            now.free[:, target] -= item.size
+            now.slack[:, target] -= item.counted
+            now.guests[target] = (*now.guests.get(target, ()), item)
+
+    def _target(self, item: Item, shunned: Mask | None, hint: int | None) -> int:
+        now, fleet = self._now, self.fleet
+        self._placements += 1
+        nodes = now.kept & item.allowed & fits(now.free, item.size)
+        others = [now.targets.get(k, home) for k, home in item.replicas.items() if k != item.key]
+        staying = now.kept if shunned is None else now.kept & ~shunned
+        if item.alone:
+            nodes[others] = False
+        apart = keeps_apart(others, now.targets.get(item.key, item.home), fleet, nodes)
+        if not apart.any():
+            last = is_last_node(item.home, fleet, staying, item.usable)
+            if last is None or not (apart := nodes & last).any():
+                return -1
+        if hint is not None and apart[hint]:
+            return hint
+        nodes = apart if shunned is None or not (apart & staying).any() else apart & staying
+        if others:
+            share = -(-len(item.replicas) // max(1, int((staying & item.usable).sum())))
+            if (roomy := nodes & (np.bincount(others, minlength=len(nodes)) < share)).any():
+                nodes = roomy
+        choices = nodes.nonzero()[0]
+        shares = item.size * self._per_unit[:, choices[0]]
+        if shares.max() >= _BULKY or self._rates[3:] @ item.size[3:]:
+            return int(choices[(self._rates @ now.free[:, choices]).argmin()])
+        left = np.minimum(*(now.free[:2] * self._per_unit[:2]))
+        return int(choices[left[choices].argmax()])

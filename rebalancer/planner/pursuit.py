@@ -1,0 +1,119 @@
+"""What every goal is to the planner, and the loop shared by those that mend one pod at a time."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+
+from rebalancer.cluster.pods import Pod
+from rebalancer.cluster.workloads import Workload
+from rebalancer.planner.methods import LATER
+from rebalancer.planner.mover import Mover, Permit, Proposal
+from rebalancer.planner.plan import Refusal
+from rebalancer.planner.reasons import Blocked
+from rebalancer.planner.standing import Standing
+from rebalancer.scheduler.nodes import Mask
+
+
+class Pursuit(ABC):
+    """One goal of one profile. What it has refused, it does not try again until `reset`."""
+
+    def __init__(self, mover: Mover) -> None:
+        self.mover, self.board = mover, mover.board
+        self.deferred = False  # it has moves left for a later wave
+        self.refusals: dict[str, Refusal] = {}  # by the pod's uid, or the node's name
+
+    @abstractmethod
+    def moves(self) -> Iterator[Proposal]:
+        """The wave's moves. Each is on the board, or given up, before the next is asked for."""
+
+    def reset(self) -> None:
+        self.refusals = {}
+
+    def refuse(self, subject: Pod | str, problem: str, blocked: Blocked) -> None:
+        if blocked is LATER:
+            self.deferred = True
+            return
+        known = (self.mover.goal, blocked.reason, problem, blocked.detail)
+        if isinstance(subject, str):
+            self.refusals[subject] = Refusal(*known, subject)
+        else:
+            workload = self.board.workloads.of(subject).id
+            self.refusals[subject.uid] = Refusal(
+                *known, subject.node, subject.namespace, subject.name, workload
+            )
+
+
+def disruption(pod: Pod, workload: Workload) -> tuple[object, ...]:
+    """Orders pods by what it costs to move them, the cheapest first."""
+    spec = pod.spec
+    grace = spec.termination_grace_period_seconds
+    return pod.ready, spec.priority, bool(spec.claims), -workload.replicas, grace, pod.name
+
+
+@dataclass(slots=True)
+class Complaint:
+    problem: str
+    wanted: Mask  # the nodes that would mend it
+    blocked: Blocked | None = None
+
+
+class Mending(Pursuit):
+    def __init__(self, mover: Mover) -> None:
+        super().__init__(mover)
+        self._suspects: list[Workload] | None = None
+
+    @abstractmethod
+    def suspect(self, workload: Workload) -> bool:
+        """A quick test, which may err on the side of yes."""
+
+    @abstractmethod
+    def complaint(self, standing: Standing) -> Complaint | None:
+        """What is wrong with where the pod is."""
+
+    def reset(self) -> None:
+        super().reset()
+        self._suspects = None
+
+    def moves(self) -> Iterator[Proposal]:
+        if self._suspects is None:
+            everyone = self.board.workloads.all
+            found = [
+                w for w in everyone if w.pods and self.suspect(w) and not w.pods[0].tied_to_node
+            ]
+            self._suspects = found[::-1]
+        postponed: list[Workload] = []
+        try:
+            while self._suspects:
+                if (yield from self._mend(self._suspects[-1])):
+                    postponed.append(self._suspects[-1])
+                self._suspects.pop()
+        finally:
+            self._suspects += postponed[::-1]
+
+    def _mend(self, workload: Workload) -> Generator[Proposal, None, bool]:
+        """Returns whether the workload needs another look in the next wave."""
+        board, mover, moved = self.board, self.mover, False
+        together = Counter(pod.node for pod in workload.pods)
+        pods = [p for p in workload.pods if p.node in board.table.index and mover.reach.covers(p)]
+        arrivals = board.progress.arrivals
+        pods.sort(key=lambda p: (p.uid in arrivals, -together[p.node], disruption(p, workload)))
+        if not self.suspect(workload):
+            return False
+        for pod in pods:
+            if pod.uid in self.refusals:
+                continue
+            standing = Standing(board, pod)
+            if not (complaint := self.complaint(standing)):
+                continue
+            result: Permit | Proposal | Blocked = complaint.blocked or mover.permit(pod)
+            if isinstance(result, Permit):
+                result = mover.place(result, standing, complaint.wanted, complaint.problem)
+            if isinstance(result, Proposal):
+                moved = True
+                yield result
+            else:
+                self.refuse(pod, complaint.problem, result)
+                if result is LATER:
+                    return True
+        return moved

@@ -1,0 +1,217 @@
+"""Which nodes to free and where their pods' room is booked, or what holds each that stays."""
+
+from datetime import timedelta
+from functools import cache
+
+import numpy as np
+
+from rebalancer.autoscaler.drain import node_blocker
+from rebalancer.cluster.memory import Subject
+from rebalancer.cluster.pods import Pod
+from rebalancer.cluster.podspec import HOSTNAME, ZONE
+from rebalancer.cluster.quantities import Amounts
+from rebalancer.cluster.workloads import Workload
+from rebalancer.planner import faults
+from rebalancer.planner.handover import is_emptied, is_handed_over
+from rebalancer.planner.load import Gauge
+from rebalancer.planner.mover import Mover, Permit
+from rebalancer.planner.packing import Fleet, Item, Packing
+from rebalancer.planner.reasons import Blocked, Reason
+from rebalancer.planner.standing import Standing
+from rebalancer.policy.schema import Mode
+from rebalancer.scheduler import filters
+from rebalancer.scheduler.nodes import Ints, Mask
+
+Holder = tuple[Pod | None, Blocked]  # what keeps a node in use
+_WAITING_COUNTS_FOR = timedelta(minutes=15)  # a pod that has waited longer is not waiting for room
+
+
+class Selection:
+    """`movers` are the consolidation goals of the profiles. The first sets the ceiling."""
+
+    def __init__(self, movers: list[Mover], failed: dict[int, Holder]) -> None:
+        self._movers, self._failed = movers, failed
+        self.board = movers[0].board
+        self._settings = movers[0].profile.goals.consolidate
+        self.whole_nodes = not self._settings.resources
+        self._underused = {mover: self._find_underused(mover) for mover in movers}
+        self._trouble = self._find_trouble()
+        self._replicas: dict[Workload, dict[object, int]] = {}
+        self._usable: dict[bytes, Mask] = {}
+        self.pods: dict[str, Pod] = {}
+        self.holder = cache(self._holder)
+        self.fleet = self._fleet()
+        self._packing = Packing(self.fleet)
+        self.order = self._choose()
+        self.bookings = {self.pods[str(uid)]: at for uid, at in self._packing.targets.items()}
+
+    def tenants(self, node: int) -> list[Pod]:
+        pods, named = self.board.tenants(node), self._settings.resources
+        return [pod for pod in pods if any(map(pod.requests.get, named))] if named else pods
+
+    def stays_for_autoscaler(self, pod: Pod) -> bool:
+        return self.whole_nodes and is_handed_over(self.board, pod)
+
+    def clear(self, pod: Pod) -> tuple[Mover, Permit] | Blocked:
+        """The first profile that lets it go."""
+        node = self.board.node_of(pod)
+        blocked = Blocked(Reason.OUT_OF_SCOPE, "it is outside the scope")
+        for mover in self._movers:
+            if self._underused[mover][node] and mover.reach.covers(pod):
+                if isinstance(result := mover.clear(pod), Permit):
+                    return mover, result
+                blocked = result
+        return blocked
+
+    def why_it_stays(self, node: int) -> Holder:
+        if held := self.holder(node):
+            return held
+        obstacle, board = self._packing.obstacles.get(node, "ceiling"), self.board
+        if obstacle == "minimum":
+            pool = board.pool_of[node]
+            group = next(g for g in pool.groups if board.table.names[node] in g.nodes)
+            detail = f"group {group.name} of pool {pool.name} keeps at least {group.minimum}"
+            return None, Blocked(Reason.POOL_MINIMUM, detail)
+        if isinstance(obstacle, Item) and obstacle.home == node:
+            detail = "no node that stays both has room for it and keeps its replicas apart"
+            return self.pods[str(obstacle.key)], Blocked(Reason.NO_FIT, detail)
+        if isinstance(obstacle, Item):
+            return None, Blocked(Reason.NO_ROOM, "it takes in pods from the nodes being freed")
+        detail = f"the nodes that its pods can use would be over {self._settings.ceiling:g}% full"
+        return None, Blocked(Reason.NO_ROOM, detail)
+
+    def _choose(self) -> list[int]:
+        """Begun nodes first. A run keeps to its choice until all of it is done."""
+        board, packing, progress = self.board, self._packing, self.board.progress
+        index = board.table.index
+        chosen = [index[name] for name in progress.doomed if name in index]
+        begun = sorted(board.held.nonzero()[0].tolist(), key=lambda n: (board.occupants[n], n))
+        under_way = [n for n in dict.fromkeys(begun + chosen) if self.tenants(n)]
+        hints = {uid: index[name] for uid, name in progress.bookings.items() if name in index}
+        packing.free_in_turn(under_way, hints)  # type: ignore[arg-type]
+        first = packing.freed
+        if not any(node in chosen and not is_emptied(board, node) for node in first):
+            open_to_us = np.logical_or.reduce(list(self._underused.values())) & self.fleet.kept
+            candidates = (open_to_us & board.in_mode[Mode.PACK]).nonzero()[0].tolist()
+            if not self._trouble:
+                packing.choose([node for node in candidates if node not in first], board.occupants)
+        rest = [node for node in packing.freed if node not in first]
+        prices = np.maximum(self.fleet.prices, 1e-9)
+        return first + sorted(rest, key=lambda node: (board.occupants[node] / prices[node], node))
+
+    def _holder(self, node: int) -> Holder | None:
+        board, pool = self.board, self.board.pool_of[node]
+        if board.held[node] and is_emptied(board, node):
+            return None
+        if pool.mode is not Mode.PACK:
+            least = all(len(group.nodes) <= group.minimum for group in pool.groups)
+            reason = Reason.POOL_MINIMUM if least and pool.groups else Reason.POOL_MODE
+            return None, Blocked(reason, f"pool {pool.name} is in {pool.mode} mode: {pool.why}")
+        if backoff := board.backoffs[Subject.POOL].get(pool.name):
+            detail = f"{backoff.why}; packing resumes at {backoff.until:%F %H:%M} UTC"
+            return None, Blocked(Reason.BACKOFF, detail)
+        if self._trouble:
+            return None, Blocked(Reason.PAUSED, self._trouble)
+        if node in self._failed:
+            return self._failed[node]
+        pods = self.tenants(node)
+        for pod in pods:
+            if isinstance(blocked := self.clear(pod), Blocked):
+                return pod, blocked
+        if self.whole_nodes:
+            left = board.state.staying[:, node] - sum(
+                board.state.vector(pod.requests)
+                for pod in pods
+                if not self.stays_for_autoscaler(pod)
+            )
+            amounts: Amounts = dict(zip(board.state.resources, left.tolist(), strict=True))
+            if why := node_blocker(board.table.nodes[node], amounts):
+                return None, Blocked(Reason.AUTOSCALER, why)
+        return None
+
+    def _find_underused(self, mover: Mover) -> Mask:
+        board, settings = self.board, mover.profile.goals.consolidate
+        nodes = mover.reach.sources & board.usable
+        if settings.below:
+            gauge = Gauge(board.state, sorted(settings.below))
+            limits = np.array([settings.below[resource] for resource in gauge.resources])
+            nodes = nodes & (gauge.shares() <= limits[:, None]).all(axis=0)
+        if np.count_nonzero(nodes) <= settings.more_than_nodes and not board.progress.doomed:
+            nodes = board.table.nowhere
+        return nodes | (board.held & mover.reach.sources)
+
+    def _find_trouble(self) -> str:
+        board = self.board
+        for pool in board.pools:
+            if pool.scaling_up:
+                return f"the autoscaler is adding nodes to pool {pool.name}"
+        for pod in board.state.pending:
+            recent = board.now - pod.created < _WAITING_COUNTS_FOR
+            if recent and pod.unschedulable and not pod.tied_to_node:
+                return f"pod {pod.namespace}/{pod.name} is waiting for room"
+        return ""
+
+    def _fleet(self) -> Fleet:
+        board, state, table = self.board, self.board.state, self.board.table
+        in_use = board.occupants > 0
+        if rows := [state.row[name] for name in self._settings.resources if name in state.row]:
+            in_use = state.staying[rows].sum(axis=0) > 0
+        empty = ~in_use & ~board.in_mode[Mode.SPREAD]
+        groups, pools = np.zeros(table.count, np.int64), np.zeros(table.count, np.int64)
+        spare = [0]  # group 0 is for the nodes that no autoscaler would remove
+        for number, pool in enumerate(board.pools):
+            pools[table.named(pool.nodes)] = number
+            for group in pool.groups:
+                members = table.named(group.nodes)
+                groups[members] = len(spare)
+                going = int((members & empty).sum())
+                spare.append(len(group.nodes) - (group.minimum + going) * self.whole_nodes)
+        free = state.allocatable - state.staying
+        slack = np.maximum(free, 0).astype(np.float64)
+        slack[:2] = state.allocatable[:2] * (self._settings.ceiling / 100) - state.staying_scored
+        return Fleet(
+            capacity=state.allocatable,
+            free=free,
+            slack=slack,
+            kept=board.usable & ~empty & ~board.held,
+            prices=board.prices,
+            zones=table.topology(ZONE).domain,
+            pools=pools,
+            groups=groups,
+            spare_nodes=np.array(spare, np.int64),
+            items=cache(lambda node: [self._item(pod, node) for pod in self.tenants(node)]),
+            pinned=lambda node: self.holder(node) is not None,
+        )
+
+    def _item(self, pod: Pod, node: int) -> Item:
+        board, state = self.board, self.board.state
+        newcomer, workload = board.newcomer(pod), board.workloads.of(pod)
+        if (replicas := self._replicas.get(workload)) is None:
+            index = board.table.index
+            homes: dict[object, int] = {
+                p.uid: index[p.node] for p in workload.pods if p.node in index
+            }
+            replicas = self._replicas[workload] = homes
+        usable = allowed = filters.eligible(state, newcomer)
+        alone = bool(newcomer.spec.host_ports)
+        mover = next((m for m in self._movers if m.reach.covers(pod)), self._movers[0])
+        plain = not (newcomer.spec.affinity or board.policy.pools.rules or mover.reach.scopes)
+        if not plain or board.readings or board.earlier_landings(workload):
+            standing = Standing(board, pod)
+            allowed = usable & mover.targets(standing) & mover.memory_room(pod)
+            if (barred := faults.total(standing.faults, lambda f: bool(f.pool_rule))) is not None:
+                usable = usable & standing.no_worse(barred)
+            alone |= any(
+                not (term.attracts or term.weight)
+                and term.topology_key == HOSTNAME
+                and term.selects(pod.namespace, newcomer.labels)
+                for term in state.census.terms(pod.namespace, newcomer.spec)
+            )
+        size: Ints = state.vector(newcomer.spec.requests)
+        counted = size
+        if newcomer.spec.scored_requests is not newcomer.spec.requests:
+            counted = state.vector(newcomer.spec.scored_requests)
+        self.pods[pod.uid] = pod
+        usable = self._usable.setdefault(usable.tobytes(), usable)
+        moves = int(not self.stays_for_autoscaler(pod))
+        return Item(pod.uid, node, size, counted, usable, allowed, replicas, alone, moves)

@@ -1,0 +1,140 @@
+"""How well a pod would be placed on each node, level by level. Lower is better."""
+
+import numpy as np
+
+from rebalancer.cluster.pods import Pod
+from rebalancer.cluster.podspec import HOSTNAME
+from rebalancer.planner import faults
+from rebalancer.planner.board import Board
+from rebalancer.planner.faults import Fault
+from rebalancer.policy.schema import Goal, Mode, Preferences
+from rebalancer.scheduler import affinity, filters, spread
+from rebalancer.scheduler.census import Presence
+from rebalancer.scheduler.newcomer import Newcomer
+from rebalancer.scheduler.nodes import Ints, Mask
+from rebalancer.scheduler.scores import preference
+
+_RANK = {goal: rank for rank, goal in enumerate(Goal)}
+# One soft taint outweighs any preferred terms, as it does for the scheduler.
+_TAINT_COST = 10_000
+
+
+def dislike(board: Board, pod: Newcomer, settings: Preferences) -> Ints | None:
+    """By node: how far it is from what the pod prefers. None if the pod has no preference."""
+    table = board.table
+    weights = preference(table, pod.spec) if settings.node_affinity else None
+    cost = None if weights is None else -weights
+    if settings.soft_taints:
+        taints = faults.chosen(table.untolerated(pod.spec.tolerations, hard=False), settings)
+        cost = _TAINT_COST * table.count_taints(taints) + (0 if cost is None else cost)
+    return cost
+
+
+class Standing:
+    """Costs are those of adding the pod to a cluster that lacks it, so its own node compares."""
+
+    def __init__(self, board: Board, pod: Pod) -> None:
+        self.board, self.pod = board, pod
+        self.source = source = board.node_of(pod)
+        self.workload = board.workloads.of(pod)
+        self.newcomer = newcomer = board.newcomer(pod)
+        self.idle = board.idle
+        for row in board.gathered:
+            if board.state.vector(newcomer.spec.requests)[row]:
+                self.idle = self.idle | ((board.state.staying[row] == 0) & board.in_mode[Mode.PACK])
+        self.eligible = filters.eligible(board.state, newcomer) & board.usable
+        self.kept = self.eligible & ~self.idle
+        index = board.table.index
+        self.siblings: Ints = np.array(
+            [index[p.node] for p in self.workload.pods if p is not pod and p.node in index],
+            np.int64,
+        )
+        self.share = -(-(len(self.siblings) + 1) // max(1, int(np.count_nonzero(self.kept))))
+        self.faults = list(faults.pool_faults(board, newcomer))
+        self.crowds: list[Fault] = []
+        self._deserted: Mask | None = None
+        if len(self.siblings) >= self.share:
+            beyond = np.bincount(self.siblings, minlength=board.table.count) >= self.share
+            self.crowds.append(Fault("fair_share", beyond, ""))
+        self.zone_crowds: list[Fault] = []
+        spec = newcomer.spec
+        if spec.affinity or spec.topology_spread_constraints or board.state.census.has_terms:
+            with board.state.vacating(pod, source, None):
+                self._weigh_neighbours()
+        self.broken = faults.total(self.faults)
+        self.crowding = faults.total(self.crowds)
+        self.dislike = self._dislike()
+
+    def harmless(self, goal: Goal) -> Mask:
+        """The other nodes where it makes no level above the goal's any worse."""
+        board, rank = self.board, _RANK[goal]
+        mask = board.usable.copy()
+        mask[self.source] = goal is Goal.RETIRE
+        if self._deserted is not None:
+            mask &= ~self._deserted
+        if board.onto is not None:
+            mask &= board.onto
+        if self.broken is not None and goal is not Goal.RULES:
+            mask &= self.no_worse(self.broken)
+        if self.dislike is not None and rank > _RANK[Goal.PREFERENCES]:
+            mask &= self.no_worse(self.dislike)
+        if rank >= _RANK[Goal.CONSOLIDATE] and goal is not Goal.RETIRE:
+            mask &= ~self.idle
+            if board.onto is None and (past := board.earlier_landings(self.workload)):
+                mask &= ~board.table.named(landing.source for landing in past)
+        if self.crowding is not None and goal is Goal.BALANCE:
+            mask &= self.no_worse(self.crowding)
+        return mask
+
+    def best(self, nodes: Mask) -> Mask:
+        """Those of the nodes that leave it the least reason to move again."""
+        left = self.board.progress.left.get(self.workload.id)
+        back = self.board.table.named(left) if left else None
+        for cost in (self.broken, self.dislike, self.idle, self.crowding, back):
+            if cost is not None:
+                nodes = nodes & (cost == cost[nodes].min())
+        return nodes
+
+    def no_worse(self, cost: Ints) -> Mask:
+        mask: Mask = cost <= cost[self.source]
+        return mask
+
+    def better(self, cost: Ints) -> Mask:
+        mask: Mask = cost < cost[self.source]
+        return mask
+
+    def _dislike(self) -> Ints | None:
+        """Preferred affinity always counts; soft taints, if any profile leaves them."""
+        profiles = self.board.policy.effective_profiles
+        soft = next(
+            (p.goals.preferences for p in profiles if p.goals.preferences.soft_taints), None
+        )
+        if soft is None:
+            return dislike(self.board, self.newcomer, _AFFINITY_ONLY)
+        settings = Preferences(
+            soft_taints=True, only_taints=soft.only_taints, ignore_taints=soft.ignore_taints
+        )
+        return dislike(self.board, self.newcomer, settings)
+
+    def _weigh_neighbours(self) -> None:
+        board, pod, state = self.board, self.newcomer, self.board.state
+        self.faults += faults.neighbour_faults(board, pod)
+        self._deserted = faults.deserted(board, pod, self.source)
+        for term, nodes in affinity.encounters(state, pod, Presence.STAYING):
+            if term.weight and not term.attracts:
+                near = board.table.topology(term.topology_key).around(nodes)
+                text = f"it shares a {term.topology_key} with a pod that it would rather avoid"
+                self.crowds.append(Fault("soft_anti_affinity", near, text))
+                if term.topology_key != HOSTNAME:
+                    self.zone_crowds.append(self.crowds[-1])
+        for rule in spread.declared(state, pod, Presence.STAYING, hard=False):
+            key, skew = rule.constraint.topology_key, rule.constraint.max_skew
+            text = f"its soft spread over {key} is beyond maxSkew {skew}"
+            self.crowds.append(Fault("soft_spread", rule.added_excess(self.kept), text))
+            if key != HOSTNAME:
+                self.zone_crowds.append(
+                    Fault("soft_spread", rule.added_excess(self.eligible), text)
+                )
+
+
+_AFFINITY_ONLY = Preferences()
