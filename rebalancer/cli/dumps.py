@@ -71,11 +71,15 @@ def read_dumps(names: Sequence[str], home: str) -> tuple[Snapshot, datetime | No
 
 
 def _left_out(store: Store, seen: set[str]) -> set[str]:
-    """A List cannot show that a kind has no objects, but pods do show which owners they have."""
+    """A List cannot show that a kind has no objects, but pods do show which owners they have.
+
+    An absent ConfigMap counts as not existing: an unknown autoscaler would stop all spreading.
+    """
     owners = {pod.owner.kind for pod in store.pods.values() if pod.owner}
     if "ReplicaSet" in owners:
         owners.add("Deployment")
-    return store.kinds.keys() - seen - ({*OWNERS, "DaemonSet"} - owners)
+    listed = {kind.name for kind in store.kinds.values() if not kind.only}
+    return listed - seen - ({*OWNERS, "DaemonSet"} - owners)
 
 
 class _Reader:

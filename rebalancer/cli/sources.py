@@ -9,7 +9,7 @@ from rebalancer.cli.options import Connection, Source
 from rebalancer.cluster.snapshot import Snapshot
 from rebalancer.errors import InputError
 from rebalancer.policy.schema import Policy
-from rebalancer.report.blind_spots import blind_spots
+from rebalancer.report.blind_spots import blind_spots, doubts_about_dump
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,8 @@ def look(connection: Connection, source: Source) -> Sight:
     from rebalancer.cli.dumps import read_dumps
 
     snapshot, taken = read_dumps(source.files, policy.state_namespace)
-    return Sight(
-        snapshot, time or taken or datetime.now(UTC), policy, notes + blind_spots(snapshot)
-    )
+    notes += blind_spots(snapshot) + ([] if taken else doubts_about_dump(snapshot))
+    return Sight(snapshot, time or taken or datetime.now(UTC), policy, notes)
 
 
 def look_live(connection: Connection, policy: Policy, notes: list[str]) -> Sight:

@@ -1,8 +1,9 @@
 """What an answer cannot know when kinds of object are missing from its input."""
 
 from rebalancer.autoscaler.providers import is_openshift
-from rebalancer.cluster.kinds import AUTOSCALER_STATUS, MEMORY_NAME, PAUSE_NAME
+from rebalancer.cluster.kinds import AUTOSCALER_STATUS
 from rebalancer.cluster.snapshot import Snapshot
+from rebalancer.report.words import some
 
 HOW_TO_DUMP = (
     "kubectl get nodes,ns,pods,deploy,rs,sts,ds,rc,pdb,hpa,svc,quota,limits,pvc,pv,csinodes,"
@@ -22,7 +23,6 @@ _CONSEQUENCES = {
     ("PriorityClass",): "the priorities of new pods",
     ("Scheduler",): "OpenShift's default node selector",
     (AUTOSCALER_STATUS,): "which pools can shrink",
-    (MEMORY_NAME, PAUSE_NAME): "back-offs, recent moves or the pause switch",
 }
 
 
@@ -33,6 +33,24 @@ def blind_spots(snapshot: Snapshot) -> list[str]:
         for names, what in _CONSEQUENCES.items()
         if (absent := [name for name in names if name in missing])
     ]
+
+
+def doubts_about_dump(snapshot: Snapshot) -> list[str]:
+    """A dump may hold only a part of a cluster, and nothing in it says so."""
+    notes = []
+    if not snapshot.autoscaler_status:
+        notes.append(
+            f"ConfigMap kube-system/{AUTOSCALER_STATUS} was not read, "
+            "so this takes it that there is no cluster autoscaler."
+        )
+    if absent := {pod.node for pod in snapshot.pods.values()} - {"", *snapshot.nodes}:
+        notes.append(f"Pods on nodes that were not read are left out: {some(sorted(absent))}.")
+    if len(namespaces := {namespace for namespace, _ in snapshot.pods}) == 1:
+        notes.append(
+            f"Every pod that was read is in namespace {min(namespaces)}: "
+            "unless kubectl was given -A, nodes are fuller than this shows."
+        )
+    return notes
 
 
 def _irrelevant(snapshot: Snapshot) -> set[str]:

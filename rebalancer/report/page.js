@@ -1,6 +1,6 @@
 "use strict";
 // Long lists show their first entries only, which keeps a large cluster's page quick.
-const AT_FIRST = 60;
+const AT_FIRST = 30;
 const filter = document.getElementById("filter");
 const textOf = (element) => element.textContent.toLowerCase();
 

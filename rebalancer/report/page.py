@@ -3,11 +3,13 @@
 import base64
 import hashlib
 import html
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.resources import files
 
 from rebalancer.report.view import Bar, Block, Group, Heading, Loads, View
 from rebalancer.report.words import printable
+
+_LARGE_POOL = 30
 
 
 def draw_page(view: View) -> str:
@@ -51,11 +53,36 @@ def _sections(blocks: Iterable[Block]) -> Iterator[str]:
             case Group():
                 yield from _group(block)
             case Loads():
-                title = f"{_text(block.pool)} <small>{_text(block.facts)}</small>"
-                yield f'<article><h3>{title}</h3><div class="bars list">\n'
-                yield from map(_bar, block.bars)
-                yield "</div></article>\n"
+                yield from _loads(block)
     yield "</section>"
+
+
+def _loads(loads: Loads) -> Iterator[str]:
+    yield f"<article><h3>{_text(loads.pool)} <small>{_text(loads.facts)}</small></h3>"
+    bars = loads.bars
+    if len(bars) > _LARGE_POOL:
+        yield _profile(bars)
+        bars = sorted(bars, key=lambda bar: (-abs(bar.after - bar.before), -bar.before))
+    yield '<div class="bars list">\n'
+    yield from map(_bar, bars)
+    yield "</div></article>\n"
+
+
+def _profile(bars: Sequence[Bar]) -> str:
+    """A whole pool at a glance: the flatter the line, the more even its load."""
+
+    def points(loads: Iterable[float]) -> str:
+        ranked = enumerate(sorted(loads, reverse=True))
+        return " ".join(f"{rank},{100 - min(load, 100):.1f}" for rank, load in ranked)
+
+    last = len(bars) - 1
+    return (
+        f'<figure><svg viewBox="0 0 {last} 100" preserveAspectRatio="none" aria-hidden="true">'
+        f'<polygon points="0,100 {points(bar.before for bar in bars)} {last},100"/>'
+        f'<polyline points="{points(bar.after for bar in bars)}"/></svg>'
+        "<figcaption>All nodes from fullest to emptiest, 0 to 100%: grey before, blue after. "
+        "Below, those that change most come first.</figcaption></figure>"
+    )
 
 
 def _bar(bar: Bar) -> str:

@@ -7,7 +7,7 @@ from typing import TypeVar
 from rebalancer.cluster.marks import ALLOW
 from rebalancer.planner.plan import Mark, Move, Plan, PoolSummary, Refusal
 from rebalancer.planner.reasons import Reason
-from rebalancer.policy.schema import Goal
+from rebalancer.policy.schema import Goal, Mode
 from rebalancer.report.view import Bar, Block, Group, Loads, Row, Tone, View, notes_section, section
 from rebalancer.report.words import change, count, moment, some, span
 
@@ -79,9 +79,11 @@ def load_section(heading: str, plan: Plan) -> list[Block]:
 
 
 def _pool_facts(pool: PoolSummary) -> str:
-    deviation = change(f"{pool.stdev_before:.1f}", f"{pool.stdev_after:.1f}")
+    size = count(pool.nodes, "node")
+    if pool.mode is Mode.SPREAD and pool.nodes > 1:  # elsewhere, even load is no aim
+        size += f", deviation {change(f'{pool.stdev_before:.1f}', f'{pool.stdev_after:.1f}')}"
     paused = f"; paused: {pool.paused}" if pool.paused else ""
-    return f"{count(pool.nodes, 'node')}, deviation {deviation}; {pool.mode} ({pool.why}){paused}"
+    return f"{size}; {pool.mode} ({pool.why}){paused}"
 
 
 def method(move: Move) -> str:

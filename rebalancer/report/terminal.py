@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from rebalancer.report.view import Bar, Group, Heading, Loads, Row, Tone, View
-from rebalancer.report.words import count, printable
+from rebalancer.report.words import change, count, printable
 
 T = TypeVar("T")
 MOST_ROWS = 25  # of one group; a longer one shows only its first rows
@@ -128,7 +128,5 @@ class Terminal:
 
 def _between(bars: list[Bar]) -> str:
     before, after = [bar.before for bar in bars], [bar.after for bar in bars]
-    return (
-        f"… {count(len(bars), 'more node')}: {min(before):.0f} to {max(before):.0f}% before, "
-        f"{min(after):.0f} to {max(after):.0f}% after"
-    )
+    ranges = (f"{min(loads):.0f} to {max(loads):.0f}%" for loads in (before, after))
+    return f"… {count(len(bars), 'more node')}: {change(*ranges)}"

@@ -52,7 +52,8 @@ def test_bars_are_as_long_as_the_load(show, make_plan):
 
 def test_the_filter_reaches_all_of_a_thousand_nodes(show, make_plan):
     page = show(plan_view(make_plan(1000)))
-    assert visible(page, ".bar") == 60
+    assert visible(page, ".bar") == 30
+    assert len(page.get_attribute("polyline", "points").split()) == 1000
     page.fill("#filter", "NODE-0777")
     assert (visible(page, ".bar"), visible(page, "tbody tr"), visible(page, "h2")) == (1, 1, 2)
     assert page.inner_text("#matches") == "2 found"
