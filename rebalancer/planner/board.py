@@ -28,7 +28,6 @@ from rebalancer.scheduler.nodes import Floats, Ints, Mask
 from rebalancer.scheduler.predict import Scheduler
 from rebalancer.scheduler.state import ClusterState
 
-HOURS_A_MONTH = 730
 _NO_RETURN_FOR = timedelta(hours=24)
 
 

@@ -230,7 +230,7 @@ class Planner:
             return
         progress.arrivals[new.uid] = progress.arrivals.get(old.uid, 0) + 1
         progress.left.setdefault(move.workload, set()).add(old.node)
-        progress.reached.setdefault(move.workload, set()).add(new.node)
+        progress.reached.setdefault(new.node, set()).add(move.workload)
         if board.readings and old.node in board.table.index:
             weight = board.readings.weight(old)
             progress.shifted.setdefault(old.node, Counter()).subtract(weight)

@@ -30,7 +30,7 @@ class Progress:
     arrivals: dict[str, int] = field(default_factory=dict)  # by uid: the moves that led to it
     departures: set[str] = field(default_factory=set)  # uids of the pods that were moved
     left: dict[str, set[str]] = field(default_factory=dict)  # by workload: nodes that it left
-    reached: dict[str, set[str]] = field(default_factory=dict)  # and nodes that it landed on
+    reached: dict[str, set[str]] = field(default_factory=dict)  # by node: who landed there
     evening: set[str] = field(default_factory=set)  # groups of nodes being evened out
     doomed: list[str] = field(default_factory=list)  # nodes to free, in order
     bookings: dict[str, str] = field(default_factory=dict)  # their pods' room: uid to node

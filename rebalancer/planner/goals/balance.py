@@ -21,6 +21,8 @@ from rebalancer.policy.schema import Goal, Mode
 from rebalancer.scheduler.nodes import Floats, Mask
 
 _NEARLY_AS_GOOD = 0.8  # of the best gain: take it rather than wait a wave for the best pod
+_UNDOING = 0.01
+_IDEAL = 0.5
 _REFUSALS_A_NODE = 5
 # Where the scheduler samples nodes, what fails for the hottest fails for the rest.
 _TRIES_A_NODE, _NODES_IN_VAIN = 4, 25
@@ -37,42 +39,58 @@ class EvenLoad(Pursuit):
         if settings.thresholds and settings.source != "prometheus":
             named = sorted(settings.thresholds.high)
         self._gauge = Gauge(board.state, named, board.readings if self._by_usage else None)
-        self._stuck = board.table.nowhere.copy()
+        # By node: the most that a move off it may buy, and the pods that cannot make one.
+        self._promise = np.full(board.table.count, np.inf)
+        self._refused: dict[int, dict[Pod, Blocked]] = {}
         self._unlucky = 0  # sources in a row whose pods the scheduler might not send anywhere good
+        self._awaited = 0.0  # the best gain that has to wait for the next wave
         self.hot: dict[str, HotSpell] = {}
         self._groups = self._find_groups()
 
     def reset(self) -> None:
         super().reset()
-        self._stuck[:] = False
+        self._promise[:] = np.inf
+        self._refused = {}
 
     def moves(self) -> Iterator[Proposal]:
-        board = self.board
         if self._by_usage:
             self._note_unread()
         for name, nodes in self._groups.items():
-            passed, self._unlucky = self._stuck.copy(), 0
-            while True:
-                shares = self._gauge.shares()
-                band = self._band(shares, nodes)
-                if self._by_usage:
-                    self._note_spells(band)
-                forced = board.onto is not None and (board.onto & nodes).any()
-                if not (band.uneven or forced or name in board.progress.evening):
-                    break
-                sources = (band.hot if self._by_usage else band.sources) & ~passed
-                if not sources.any():
-                    break
-                source = int(np.where(sources, band.level, -np.inf).argmax())
+            yield from self._even_out(name, nodes)
+
+    def _even_out(self, name: str, nodes: Mask) -> Iterator[Proposal]:
+        """Always the move that buys most. Gains only shrink, so an old one bounds the present."""
+        board = self.board
+        forced = board.onto is not None and (board.onto & nodes).any()
+        waiting = board.table.nowhere.copy()
+        self._unlucky, self._awaited = 0, 0.0
+        while True:
+            shares = self._gauge.shares()
+            band = self._band(shares, nodes)
+            if self._by_usage:
+                self._note_spells(band)
+            if not (band.uneven or forced or name in board.progress.evening):
+                return
+            sources = (band.hot if self._by_usage else band.sources) & ~waiting
+            promise = np.where(sources, self._promise, 0)
+            proposal = None
+            while not proposal:
+                source = int(promise.argmax())
+                if promise[source] <= self._awaited * _NEARLY_AS_GOOD:
+                    return
                 if self._unlucky >= _NODES_IN_VAIN:
-                    self._give_up(band, sources)
-                    break
-                if proposal := self._relieve(source, band, shares, nodes):
-                    board.progress.evening.add(name)
-                    self._unlucky = 0
-                    yield proposal
+                    return self._give_up(band, promise > 0)
+                promise[source] = 0
+                outcome = self._relieve(source, band, shares, nodes, float(promise.max()))
+                if isinstance(outcome, Proposal):
+                    proposal = outcome
+                elif outcome is LATER:
+                    waiting[source] = self.deferred = True
                 else:
-                    passed[source] = True
+                    promise[source] = self._promise[source]
+            board.progress.evening.add(name)
+            self._unlucky = 0
+            yield proposal
 
     def _find_groups(self) -> dict[str, Mask]:
         """Nodes that pods can pass between freely: those of one pool with the same taints."""
@@ -104,44 +122,56 @@ class EvenLoad(Pursuit):
             return BetweenThresholds(thresholds, self._gauge.resources, shares, nodes)
         return AroundMean(self._settings, shares, nodes)
 
-    def _relieve(self, source: int, band: Band, shares: Floats, nodes: Mask) -> Proposal | None:
+    def _relieve(
+        self, source: int, band: Band, shares: Floats, nodes: Mask, rival: float
+    ) -> Proposal | Blocked | None:
+        """A move, `LATER`, or None once the node's promise is down to what it can keep."""
         board, problem = self.board, band.problem(source)
         if blocked := self._brief(source):
-            self._stuck[source] = True
+            self._promise[source] = 0
             self.refuse(board.table.names[source], problem, blocked)
             return None
-        refused: dict[object, tuple[Pod, Blocked]] = {}
-        awaited, unlucky = 0.0, 0
+        refused = self._refused.setdefault(source, {})
+        waits = False
         for pod, gain in self._candidates(source, band, shares, nodes):
-            if gain < awaited * _NEARLY_AS_GOOD or unlucky >= _TRIES_A_NODE:
-                break
-            workload = board.workloads.of(pod)
-            if workload in refused and refused[workload][1].reason is not Reason.YOUNG:
+            if pod in refused:
                 continue
-            permit = self.mover.permit(pod)
-            result: Permit | Proposal | Blocked = permit
-            if isinstance(permit, Permit):
-                result = self._place(permit, band, shares, nodes, problem)
+            if not waits:
+                self._promise[source] = gain
+            if gain < max(rival, self._awaited) * _NEARLY_AS_GOOD:
+                return LATER if waits else None
+            result: Permit | Proposal | Blocked = self.mover.permit(pod)
+            if isinstance(result, Permit):
+                result = self._place(result, band, shares, nodes, problem)
             if isinstance(result, Proposal):
                 return result
-            assert isinstance(result, Blocked)
             if result is LATER:
-                awaited = max(awaited, gain)
-            elif result.reason is not Reason.OUT_OF_SCOPE:
-                refused[workload] = (pod, result)
-                unlucky += result.reason is Reason.BAD_LANDING and self._is_sampled
-        self._unlucky += unlucky > 0
-        if awaited:
-            self.deferred = True
-            return None
-        self._stuck[source] = True
+                waits, self._awaited = True, max(self._awaited, gain)
+                continue
+            refused[pod] = result
+            missed = sum(blocked.reason is Reason.BAD_LANDING for blocked in refused.values())
+            if self._is_sampled and missed >= _TRIES_A_NODE:
+                self._unlucky += 1
+                break
+        if waits:
+            return LATER
+        self._promise[source] = 0
         if band.hot[source]:
-            for pod, blocked in list(refused.values())[:_REFUSALS_A_NODE]:
-                self.refuse(pod, problem, blocked)
-            if not refused:
-                detail = "any of its pods that are in scope would leave another node as full"
-                self.refuse(board.table.names[source], problem, Blocked(Reason.NO_GAIN, detail))
+            self._explain(source, problem)
         return None
+
+    def _explain(self, source: int, problem: str) -> None:
+        """Names a pod for each of a few workloads that would have helped."""
+        board = self.board
+        examples: dict[object, tuple[Pod, Blocked]] = {}
+        for pod, blocked in self._refused[source].items():
+            if blocked.reason is not Reason.OUT_OF_SCOPE:
+                examples.setdefault(board.workloads.of(pod), (pod, blocked))
+        for pod, blocked in list(examples.values())[:_REFUSALS_A_NODE]:
+            self.refuse(pod, problem, blocked)
+        if not examples:
+            detail = "any of its pods that are in scope would leave another node as full"
+            self.refuse(board.table.names[source], problem, Blocked(Reason.NO_GAIN, detail))
 
     @property
     def _is_sampled(self) -> bool:
@@ -162,25 +192,20 @@ class EvenLoad(Pursuit):
         weights = self._gauge.weights(pods)
         relieved = band.measure(shares[:, source, None] - weights * scale[:, source, None])
         slack = np.where(targets, band.level[source] - band.level, -np.inf)
-        gains, overshoots = np.zeros(len(pods)), np.ones(len(pods), np.bool_)
+        gains = np.zeros(len(pods))
         for target in {int(slack.argmax()), int((slack / (scale[0] + 1e-12)).argmax())}:
             after = band.measure(shares[:, target, None] + weights * scale[:, target, None])
             gains = np.maximum(gains, band.gain(source, relieved, band.level[target], after))
-            overshoots &= band.overshoots(relieved, after)
-        ranks: dict[tuple[bool, bool, float], list[Pod]] = {}
-        here, reached = board.table.names[source], board.progress.reached
-        for pod, gain, overshoot in zip(pods, gains.tolist(), overshoots.tolist(), strict=True):
+        # To take away what this run has brought is a last resort.
+        arrived = board.progress.reached.get(board.table.names[source], ())
+        ranks: dict[float, list[Pod]] = {}
+        for pod, gain in zip(pods, gains.tolist(), strict=True):
             if gain > 0:
-                just_came = pod.uid in board.progress.arrivals
-                ranks.setdefault((just_came, overshoot, -round(gain, 1)), []).append(pod)
-        last: list[tuple[Pod, float]] = []
-        for rank in sorted(ranks):
-            for pod in sorted(ranks[rank], key=lambda p: disruption(p, board.workloads.of(p))):
-                if here in reached.get(board.workloads.of(pod).id, ()):
-                    last.append((pod, -rank[2]))  # it would undo a move of this run
-                else:
-                    yield pod, -rank[2]
-        yield from last
+                undoes = arrived and board.workloads.of(pod).id in arrived
+                ranks.setdefault(round(gain, 1) * (_UNDOING if undoes else 1), []).append(pod)
+        for gain in sorted(ranks, reverse=True):
+            for pod in sorted(ranks[gain], key=lambda p: disruption(p, board.workloads.of(p))):
+                yield pod, gain
 
     def _place(
         self, permit: Permit, band: Band, shares: Floats, nodes: Mask, problem: str
@@ -196,7 +221,7 @@ class EvenLoad(Pursuit):
             return Blocked(Reason.NO_GAIN, "each node that would help is worse for its other rules")
 
         def ideal(good: Mask) -> Mask:
-            return good if self._is_sampled else good & (gains >= gains[good].max() / 2)
+            return good if self._is_sampled else good & (gains >= gains[good].max() * _IDEAL)
 
         return self.mover.place(permit, standing, wanted, problem, ideal)
 

@@ -9,6 +9,7 @@ from rebalancer.scheduler.nodes import Floats, Mask
 
 # In squared points. One point of load must go to a node about six points cooler.
 _LEAST_GAIN = 10.0
+_EVEN_ENOUGH = 0.0
 
 
 class Band(ABC):
@@ -28,10 +29,6 @@ class Band(ABC):
         """What it buys that the source falls to `relieved` as a target rises; 0 if too little."""
 
     @abstractmethod
-    def overshoots(self, relieved: Floats, after: Floats) -> Mask:
-        """Whether such a move makes work for another."""
-
-    @abstractmethod
     def problem(self, source: int) -> str: ...
 
 
@@ -44,9 +41,14 @@ class AroundMean(Band):
         coolest = mean - float(own.min())
         self.uneven = max(float(own.max()) - mean, coolest) > settings.start
         self.sources = nodes & (self.level > mean + (0 if coolest > self._stop else self._stop))
+        if self._settled(own) and not self.uneven:
+            self.sources = self.sources & False
         self.hot = nodes & (
             self.level > mean + (self._stop if coolest > settings.start else settings.start)
         )
+
+    def _settled(self, levels: Floats) -> bool:
+        return float(levels.std()) <= self._stop * _EVEN_ENOUGH
 
     def measure(self, shares: Floats) -> Floats:
         level: Floats = shares.max(axis=0)
@@ -65,9 +67,6 @@ class AroundMean(Band):
             helps &= before < mean - self._stop
         result: Floats = gain * helps
         return result
-
-    def overshoots(self, relieved: Floats, after: Floats) -> Mask:
-        return (relieved < self._mean - self._stop) | (after > self._mean + self._stop)
 
     def problem(self, source: int) -> str:
         return f"the node is at {self.level[source]:.0f}%, and the mean is {self._mean:.0f}%"
@@ -98,9 +97,6 @@ class BetweenThresholds(Band):
     def gain(self, source: int, relieved: Floats, before: Floats, after: Floats) -> Floats:
         result: Floats = (self.level[source] - np.maximum(relieved, 0)) * (after <= 1e-9)
         return result
-
-    def overshoots(self, relieved: Floats, after: Floats) -> Mask:
-        return after > 1e-9
 
     def problem(self, source: int) -> str:
         row = int((self._shares[:, source] - self._high).argmax())

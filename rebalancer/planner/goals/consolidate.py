@@ -8,7 +8,6 @@ import numpy as np
 from rebalancer.autoscaler.drain import THRESHOLD, utilisation
 from rebalancer.cluster.pods import Pod
 from rebalancer.planner import faults
-from rebalancer.planner.board import HOURS_A_MONTH
 from rebalancer.planner.handover import is_emptied
 from rebalancer.planner.methods import LATER
 from rebalancer.planner.mover import Mover, Permit, Proposal
@@ -176,9 +175,9 @@ class Consolidation(Pursuit):
         unbooked = fits(free, board.state.vector(standing.newcomer.spec.requests))
         if (own := self._bookings.get(pod)) is not None:
             unbooked[own] = True
-        why = f"to free the node ({board.prices[standing.source] * HOURS_A_MONTH:.0f} a month, estimated)"
+        why = "to free the node"
         if not selection.whole_nodes:
-            why = f"to gather {', '.join(mover.profile.goals.consolidate.resources)} on fewer nodes"
+            XX
         result = mover.place(permit, standing, wanted & unbooked, why)
         if isinstance(result, Blocked) and result is not LATER and (wanted & ~unbooked).any():
             result = mover.place(permit, standing, wanted, why)  # a begun node comes first
