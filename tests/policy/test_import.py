@@ -71,6 +71,7 @@ def switched_on(goals):
         ("DefaultEvictor", {}, set()),
         # The descheduler matches nothing with these, and an empty list would match everything.
         ("RemoveDuplicates", {"namespaces": {"include": ["team-*"]}}, set()),
+        ("RemovePodsViolatingNodeTaints", {"includedTaints": []}, set()),
         ("RemovePodsViolatingNodeTaints", {"includedTaints": ["a=b:NoSchedule"]}, set()),
         ("PodLifeTime", {"states": ["Running"], "ownerKinds": {"include": ["Deployment"]}}, set()),
     ],

@@ -84,7 +84,7 @@ class NodeAffinity(Selecting, frozen=True, kw_only=True):
 
 class NodeTaints(Selecting, frozen=True):
     include_prefer_no_schedule: bool = False
-    included_taints: Names = ()
+    included_taints: Names | None = None
     excluded_taints: Names = ()
 
 

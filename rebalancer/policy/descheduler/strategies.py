@@ -26,7 +26,7 @@ from rebalancer.policy.schema import (
 )
 from rebalancer.policy.values import Duration
 
-_REPLICATED = {"ReplicaSet", "ReplicationController", "DaemonSet"}
+_REPLICATED = {"ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet"}
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,9 @@ def _node_affinity(args: fields.NodeAffinity, place: Place) -> Iterator[Part]:
 
 def _node_taints(args: fields.NodeTaints, place: Place) -> Iterator[Part]:
     scope = _scope(args, place)
-    only = _matchable(args.included_taints, checks.TAINT, place / "includedTaints", only=True)
+    if args.included_taints == ():  # unlike its other lists, this one is not "any" when empty
+        raise Inert
+    only = _matchable(args.included_taints or (), checks.TAINT, place / "includedTaints", only=True)
     ignored = _matchable(args.excluded_taints, checks.TAINT, place / "excludedTaints")
     chosen = {"only_taints": only, "ignore_taints": ignored}
     yield Part(Goal.RULES, scope, {"taints": True, **chosen})
@@ -216,9 +218,7 @@ def _life_time(args: fields.LifeTime, place: Place) -> Iterator[Part]:
         ephemeral_containers=args.including_ephemeral_containers,
     )
     # Naming a kind that we protect is a wish to have its pods retired.
-    named = set(kinds) - _REPLICATED
-    lift = {Protection.STATEFUL if kind == "StatefulSet" else Protection.OWNER for kind in named}
-    yield _retire(rule, tuple(sorted(lift)))
+    yield _retire(rule, (Protection.OWNER,) if set(kinds) - _REPLICATED else ())
 
 
 @dataclass(frozen=True)
