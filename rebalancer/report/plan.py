@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from itertools import compress
 from typing import TypeVar
 
 from rebalancer.cluster.marks import ALLOW
@@ -53,8 +54,8 @@ def plan_verdict(plan: Plan) -> str:
 def staying(refusals: Sequence[Refusal]) -> list[str]:
     pods = len({(refusal.namespace, refusal.pod) for refusal in refusals if refusal.pod})
     nodes = len({refusal.node for refusal in refusals if not refusal.pod})
-    subjects = [count(number, noun) for number, noun in ((pods, "pod"), (nodes, "node")) if number]
-    return [f"{' and '.join(subjects)} must stay"] if subjects else []
+    said = [f"{count(pods, 'pod')} must stay", f"{count(nodes, 'node')} left hot or underused"]
+    return list(compress(said, (pods, nodes)))
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -72,7 +73,7 @@ def load_section(heading: str, plan: Plan) -> list[Block]:
         bars = []
         for node in nodes.get(pool.name, ()):
             pods = change(node.pods_before, node.pods_after)
-            pods += " pod" if pods == "1" else " pods"
+            pods += " pod" if node.pods_after == 1 else " pods"
             bars.append(Bar(node.name, node.before, node.after, pods, node.name in freed))
         pools.append(Loads(pool.name, _pool_facts(pool), bars))
     return section(heading, pools)

@@ -1,16 +1,19 @@
 """Draws a view as lines of text. Long lists are cut short unless everything is asked for."""
 
 import textwrap
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from rebalancer.report.view import Bar, Group, Heading, Loads, Row, Tone, View
+from rebalancer.report.view import Bar, Block, Group, Heading, Loads, Row, Tone, View
 from rebalancer.report.words import change, count, printable
 
 T = TypeVar("T")
 MOST_ROWS = 25  # of one group; a longer one shows only its first rows
 FIRST_ROWS = 10
+MOST_ALIKE = 8  # groups with one tag
+FIRST_ALIKE = 3
 MOST_BARS = 40  # over all pools; past that, each pool shows its extremes
 EXTREMES = 3
 BAR_WIDTH = 20
@@ -28,7 +31,7 @@ class Terminal:
         lines = self._prose(view.verdict, "", view.tone, bold=True)
         crowded = sum(len(b.bars) for b in view.blocks if isinstance(b, Loads)) > MOST_BARS
         previous = None
-        for block in view.blocks:
+        for block in view.blocks if self.everything else _first_of_each_tag(view.blocks):
             if not isinstance(previous, Heading):
                 lines.append("")
             match block:
@@ -124,6 +127,22 @@ class Terminal:
         filled = max(0, min(size, round(percent * size / 100)))
         full = self._paint("█" * filled, Tone.WARN if percent > 85 else Tone.GOOD)
         return f"{full}{self._paint('░' * (size - filled), Tone.QUIET)} {percent:3.0f}%"
+
+
+def _first_of_each_tag(blocks: Sequence[Block]) -> Iterator[Block]:
+    """An audit may have one finding a thousand times."""
+    total = Counter(block.tag for block in blocks if isinstance(block, Group) and block.tag)
+    seen: Counter[str] = Counter()
+    for block in blocks:
+        if not isinstance(block, Group) or total[block.tag] <= MOST_ALIKE:
+            yield block
+            continue
+        seen[block.tag] += 1
+        if seen[block.tag] <= FIRST_ALIKE:
+            yield block
+        if seen[block.tag] == FIRST_ALIKE:
+            rest = total[block.tag] - FIRST_ALIKE
+            yield Group(hint=f"… and {rest:,} more of {block.tag}; --all lists them")
 
 
 def _between(bars: list[Bar]) -> str:

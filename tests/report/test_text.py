@@ -6,7 +6,9 @@ import pytest
 import yaml
 from msgspec.structs import replace
 
+from rebalancer.audit.findings import AuditResult, Finding, Fix, Severity
 from rebalancer.executor.results import Ending, MoveResult, Outcome, RunResult
+from rebalancer.report.audit import audit_view
 from rebalancer.report.data import as_json, as_yaml
 from rebalancer.report.plan import plan_view
 from rebalancer.report.run import run_view
@@ -46,6 +48,18 @@ def test_a_large_plan_is_summarised_unless_all_is_asked_for(make_plan):
     assert "994 more nodes" in short
     assert all(move.pod in whole for move in plan.moves)
     assert whole.count("%  9 → 5 pods") == 999
+
+
+def test_a_common_finding_does_not_bury_a_rare_one(make_plan):
+    findings = [
+        Finding(name, Severity.INFO, f"Node/{index}", "Wrong", (), "Waste", Fix("Mend it"))
+        for index, name in enumerate(["common"] * 100 + ["rare"])
+    ]
+    view = audit_view(AuditResult(make_plan().created, findings, 0, [], []))
+    short = Terminal().draw(view)
+    assert (short.count("[common]"), short.count("[rare]")) == (3, 1)
+    assert "97 more of common" in short
+    assert Terminal(everything=True).draw(view).count("[common]") == 100
 
 
 @pytest.mark.parametrize("width", [70, 80, 120])
