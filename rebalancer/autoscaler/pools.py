@@ -14,6 +14,7 @@ from rebalancer.cluster.quantities import CPU, MEMORY, amounts, is_gpu
 from rebalancer.cluster.snapshot import Snapshot
 from rebalancer.policy.schema import Mode, Pools, PoolSettings
 
+HOURS_A_MONTH = 730
 _STALE = timedelta(minutes=15)
 _GROWN = timedelta(hours=1)
 # OpenCost's default hourly rates.

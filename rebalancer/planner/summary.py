@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from rebalancer.autoscaler.pools import HOURS_A_MONTH
 from rebalancer.planner.board import Board
 from rebalancer.planner.load import Gauge
 from rebalancer.planner.marks import find_marks
 from rebalancer.planner.plan import HandOver, Hold, Move, NodeLoad, Plan, PoolSummary, Refusal
 
-_HOURS_A_MONTH = 730
 _USUAL_START, _LONGEST_START = 30, 600  # seconds; a pod that took longer has been unready since
 _WAVE_OVERHEAD, _MOVE_OVERHEAD = 10, 0.2
 
@@ -44,7 +44,7 @@ class Summary:
             notes.append("The pause switch is set, so nothing moves.")
         if board.onto is not None and not board.onto.any():
             notes.append("No node has joined in the past hour, so --onto new moves nothing.")
-        saving = sum(hold.hourly_cost for hold in freed if hold.emptied) * _HOURS_A_MONTH
+        saving = sum(hold.hourly_cost for hold in freed if hold.emptied) * HOURS_A_MONTH
         return Plan(
             created=board.now,
             moves=moves,
