@@ -20,8 +20,9 @@ from rebalancer.planner.standing import Standing
 from rebalancer.policy.schema import Goal, Mode
 from rebalancer.scheduler.nodes import Floats, Mask
 
-_NEARLY_AS_GOOD = 0.8  # of the best gain: take it rather than wait a wave for the best pod
+_NEARLY_AS_GOOD = 0.85  # of the best gain: take it rather than wait a wave for the best pod
 _UNDOING = 0.01
+_NEGLIGIBLE = 0.1  # of what the average pod on a node would relieve it by
 _IDEAL = 0.5
 _REFUSALS_A_NODE = 5
 # Where the scheduler samples nodes, what fails for the hottest fails for the rest.
@@ -196,7 +197,9 @@ class EvenLoad(Pursuit):
         for target in {int(slack.argmax()), int((slack / (scale[0] + 1e-12)).argmax())}:
             after = band.measure(shares[:, target, None] + weights * scale[:, target, None])
             gains = np.maximum(gains, band.gain(source, relieved, band.level[target], after))
-        # To take away what this run has brought is a last resort.
+        if self._settings.thresholds:  # beside a pod that cannot move, an idle one buys nothing
+            relief = band.level[source] - relieved
+            gains *= (relief >= min(1, relief.mean() * _NEGLIGIBLE)) | (relieved <= 0)
         arrived = board.progress.reached.get(board.table.names[source], ())
         ranks: dict[float, list[Pod]] = {}
         for pod, gain in zip(pods, gains.tolist(), strict=True):
@@ -221,7 +224,9 @@ class EvenLoad(Pursuit):
             return Blocked(Reason.NO_GAIN, "each node that would help is worse for its other rules")
 
         def ideal(good: Mask) -> Mask:
-            return good if self._is_sampled else good & (gains >= gains[good].max() * _IDEAL)
+            return (
+                good if self._is_sampled else good & (gains >= gains[good].max() * _NEARLY_AS_GOOD)
+            )
 
         return self.mover.place(permit, standing, wanted, problem, ideal)
 

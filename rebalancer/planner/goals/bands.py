@@ -9,7 +9,8 @@ from rebalancer.scheduler.nodes import Floats, Mask
 
 # In squared points. One point of load must go to a node about six points cooler.
 _LEAST_GAIN = 10.0
-_EVEN_ENOUGH = 0.0
+# Of `stop`: a standard deviation at which the last few nodes are not worth their moves.
+_EVEN_ENOUGH = 2 / 3
 
 
 class Band(ABC):
@@ -39,16 +40,14 @@ class AroundMean(Band):
         own = self.level[nodes]
         self._mean = mean = float(own.mean())
         coolest = mean - float(own.min())
-        self.uneven = max(float(own.max()) - mean, coolest) > settings.start
+        widest = max(float(own.max()) - mean, coolest)
+        self.uneven = widest > settings.start
         self.sources = nodes & (self.level > mean + (0 if coolest > self._stop else self._stop))
-        if self._settled(own) and not self.uneven:
-            self.sources = self.sources & False
+        if widest <= (settings.start + self._stop) / 2 and own.std() <= self._stop * _EVEN_ENOUGH:
+            self.sources = np.zeros_like(nodes)
         self.hot = nodes & (
             self.level > mean + (self._stop if coolest > settings.start else settings.start)
         )
-
-    def _settled(self, levels: Floats) -> bool:
-        return float(levels.std()) <= self._stop * _EVEN_ENOUGH
 
     def measure(self, shares: Floats) -> Floats:
         level: Floats = shares.max(axis=0)
