@@ -244,3 +244,10 @@ def test_high_node_utilization(args, found):
     world.deployment("web", ["a"], namespace="shop")
     world.deployment("big", ["b"], gpu=2)
     assert moved(world, HighNodeUtilization={"thresholds": {GPU: 25}} | args) == found
+
+
+def test_a_pod_that_has_no_node_is_not_retired():
+    world = World()
+    world.nodes("a", "b")
+    world.deployment("web", ["a", None])
+    assert moved(world, PodLifeTime=DAY | {"states": ["Pending"]}) == []

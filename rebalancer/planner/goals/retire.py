@@ -35,7 +35,7 @@ class Retirement(Pursuit):
             reach = board.reach(mover.profile.scope, mover.settings.scope, rule.scope)
             for pod in board.workloads.pods:
                 new = pod.uid in board.progress.arrivals or pod.created > board.progress.started
-                if pod.deleting or new or pod in due or not reach.covers(pod):
+                if not pod.node or pod.deleting or new or pod in due or not reach.covers(pod):
                     continue
                 if why := retirement(rule, pod, board.now):
                     due[pod] = why
