@@ -177,7 +177,8 @@ class Consolidation(Pursuit):
             unbooked[own] = True
         why = "to free the node"
         if not selection.whole_nodes:
-            XX
+            gathered = ", ".join(mover.profile.goals.consolidate.resources)
+            why = f"to gather {gathered} on fewer nodes"
         result = mover.place(permit, standing, wanted & unbooked, why)
         if isinstance(result, Blocked) and result is not LATER and (wanted & ~unbooked).any():
             result = mover.place(permit, standing, wanted, why)  # a begun node comes first
