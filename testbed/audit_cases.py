@@ -160,7 +160,9 @@ def unenforced(s, sick):
 
 @shows("dedicated-pool-without-taint")
 def untainted(s, sick):
-    fenced(s, taints=()) if sick else fenced(s)
+    homes = fenced(s, taints=()) if sick else fenced(s)
+    own = [] if sick else [{"key": "dedicated", "operator": "Exists"}]
+    s.deployment("web", homes, tolerations=own, **s.pinned)
     return f"Namespace/{s.name}"
 
 

@@ -31,7 +31,7 @@ _GROUPS = (
 
 def audit(snapshot: Snapshot, policy: Policy, now: datetime) -> AuditResult:
     survey = Survey(snapshot, policy, now)
-    unknown = snapshot.missing - (set() if survey.is_openshift else {"Scheduler"})
+    unknown = _unknown_kinds(survey)
     lacks = {c.id: unknown & {"Pod", "Node", *c.needs} for c in CHECKS.values()}
     found = [finding for group in _GROUPS for finding in group(survey) if not lacks[finding.id]]
     shown = [finding for finding in found if not _is_silenced(survey, finding)]
@@ -45,6 +45,18 @@ def audit(snapshot: Snapshot, policy: Policy, now: datetime) -> AuditResult:
         if not any(fnmatchcase(check, pattern.partition(":")[0]) for check in CHECKS):
             notes.append(f"audit.silence has {pattern!r}, which is the id of no finding.")
     return AuditResult(now, shown, len(found) - len(shown), overhead(survey), notes)
+
+
+def _unknown_kinds(survey: Survey) -> frozenset[str]:
+    """A dump also lacks the kinds that its cluster has none of: those that no pod refers to."""
+    if not (missing := survey.snapshot.missing):
+        return missing
+    workloads = survey.workloads.all
+    used = {kind for workload in workloads for kind in (workload.kind, workload.controller_kind)}
+    absent = {"Deployment", "ReplicaSet", "StatefulSet"} - used
+    if not any(pod.spec.claims for workload in workloads for pod in workload.pods):
+        absent |= {"PersistentVolume", "PersistentVolumeClaim", "StorageClass"}
+    return missing - absent
 
 
 def _is_silenced(survey: Survey, finding: Finding) -> bool:

@@ -9,7 +9,7 @@ from rebalancer.audit.commands import Target, counted, kubectl, patch, some, tar
 from rebalancer.audit.findings import Finding, Fix
 from rebalancer.audit.platforms import is_managed
 from rebalancer.audit.survey import Survey
-from rebalancer.cluster.budgets import desired_healthy, rule_text
+from rebalancer.cluster.budgets import BudgetIndex, desired_healthy, rule_text
 from rebalancer.cluster.marks import is_temporary
 from rebalancer.cluster.objects import Budget, Deployment, PodOwner
 from rebalancer.cluster.pods import Pod
@@ -128,13 +128,14 @@ def _separate(changed: Budget, kept: Budget, selected: list[Pod], shared: list[P
 def _of_dormant_workloads(survey: Survey) -> set[Key]:
     """The budgets of workloads that have no pods just now."""
     snapshot, found = survey.snapshot, set()
+    index = BudgetIndex(snapshot.budgets.values())
     owners: list[Deployment | PodOwner] = [*snapshot.deployments.values()]
     owners += snapshot.stateful_sets.values()
     for owner in owners:
         if owner.spec.selector and not owner.status.replicas:
             # The template of one that is scaled to zero is not kept; these labels stand in.
             labels = owner.metadata.labels | owner.spec.selector.match_labels
-            selecting = survey.budgets.selecting(owner.namespace, labels)
+            selecting = index.selecting(owner.namespace, labels)
             found |= {(budget.namespace, budget.name) for budget in selecting}
     return found
 

@@ -64,7 +64,7 @@ HEMMED_IN = Check(
     WARNING,
     "Its namespace's node selector, or OpenShift's default one, keeps a DaemonSet off some nodes",
     "Those nodes go without the agent: no logs, metrics or discovery come from them.",
-    ("DaemonSet", "Namespace", "Scheduler"),
+    ("DaemonSet", "Namespace"),
 )
 SELECTS_NO_NODE = Check(
     "namespace-selector-matches-no-node",
@@ -125,7 +125,7 @@ BLOCKED = Check(
     WARNING,
     "A node of an autoscaled pool is under 50% requested, and a pod or an annotation keeps it",
     "The autoscaler will not remove the node, however idle it is.",
-    ("PodDisruptionBudget", *_OWNERS),
+    _OWNERS,
 )
 AT_MINIMUM = Check(
     "pool-at-minimum",

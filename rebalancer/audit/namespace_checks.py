@@ -173,9 +173,18 @@ def _absent(spec: PodSpec, defaults: tuple[Toleration, ...]) -> list[Toleration]
     ]
 
 
-def _default_toleration(survey: Survey, name: str, taints: list[Taint]) -> str:
-    wanted = (*survey.default_tolerations(name), *map(toleration_for, taints))
-    return annotate(("", "Namespace", name), DEFAULT_TOLERATIONS, compact(wanted))
+def _tolerate_all(survey: Survey, name: str, taints: list[Taint]) -> list[str]:
+    """Most API servers ignore the default, so today's workloads get the tolerations themselves."""
+    added = tuple(map(toleration_for, taints))
+    defaults = compact(survey.default_tolerations(name) + added)
+    return [
+        annotate(("", "Namespace", name), DEFAULT_TOLERATIONS, defaults),
+        *(
+            tolerate(target_of(workload), template_of(workload), absent)
+            for workload in survey.patchable(name)
+            if (absent := _absent(template_of(workload), added))
+        ),
+    ]
 
 
 def _untolerated(
@@ -207,9 +216,9 @@ def _untolerated(
             *([f"Without a toleration of their own: {some(stuck)}"] if stuck else []),
         ],
         Fix(
-            "Give its pods the toleration by default. This needs the PodTolerationRestriction "
-            "admission plugin, and pods that are already Pending must be deleted to get it.",
-            (_default_toleration(survey, name, taints),),
+            "Give the toleration to its workloads, which roll out, and to future pods by default. "
+            "The default needs the PodTolerationRestriction admission plugin.",
+            (*_tolerate_all(survey, name, taints),),
         ),
     )
 
@@ -234,7 +243,7 @@ def _untainted(
     if any(survey.selected(pod.spec) <= nodes for pod in strangers):
         return
     taint = Taint("dedicated", "NoSchedule", owners[0])
-    commands = [_default_toleration(survey, name, [taint]) for name in owners]
+    commands = [command for name in owners for command in _tolerate_all(survey, name, [taint])]
     commands.append(
         shell("kubectl", "taint", "nodes", f"--selector={fence}", str(taint), "--overwrite")
     )
@@ -247,8 +256,9 @@ def _untainted(
             *([f"Already there: {some(names)}"] if names else []),
         ],
         Fix(
-            "Tolerate a taint by default, then set it, also in the pool's own settings. This needs "
-            "the PodTolerationRestriction admission plugin, and DaemonSets must tolerate it too.",
+            "Have the namespace tolerate a taint (its workloads roll out), then set the taint, "
+            "also in the pool's own settings. Other namespaces' DaemonSets must tolerate it too. "
+            "Without the PodTolerationRestriction admission plugin, so must each future workload.",
             (*commands,),
         ),
     )

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 
 from rebalancer.audit.catalogue import APPS_ON_SYSTEM, SYSTEM_ON_APPS
 from rebalancer.audit.commands import counted, shell, some, target_of, tolerate, toleration_for
@@ -15,6 +14,7 @@ from rebalancer.autoscaler.providers import CONTROL_PLANE, provider_pool
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.podspec import Taint
 from rebalancer.cluster.workloads import Workload
+from rebalancer.planner.scopes import named_in
 from rebalancer.scheduler.nodes import tolerates
 
 _ADD_ONS_ONLY = Taint("CriticalAddonsOnly", "NoSchedule", "true")
@@ -62,10 +62,10 @@ def _pods_on(survey: Survey, pool: Pool) -> Iterator[Pod]:
 
 def _admitted(survey: Survey, namespace: str, node: str) -> bool:
     """One of the policy's pool rules gives the namespace a place on the node."""
+    labels = survey.snapshot.nodes[node].labels
     return any(
-        fnmatchcase(namespace, pattern) and rule.nodes.matches(survey.snapshot.nodes[node].labels)
+        named_in(namespace, rule.only + rule.home_of) and rule.nodes.matches(labels)
         for rule in survey.policy.pools.rules
-        for pattern in rule.only + rule.home_of
     )
 
 

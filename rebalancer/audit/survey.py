@@ -8,24 +8,22 @@ from functools import cached_property
 
 from rebalancer.audit.platforms import Platform, platform_of
 from rebalancer.autoscaler import drain
-from rebalancer.autoscaler.pools import find_pools, hourly_price
+from rebalancer.autoscaler.pools import HOURS_A_MONTH
 from rebalancer.autoscaler.status import read_status
-from rebalancer.cluster.budgets import BudgetIndex
 from rebalancer.cluster.meta import Meta
-from rebalancer.cluster.objects import Budget, Hpa, Namespace, PodOwner
+from rebalancer.cluster.objects import Hpa, Namespace, PodOwner
 from rebalancer.cluster.pods import LONG_AGO, Pod
 from rebalancer.cluster.podspec import PodSpec, Taint, Toleration
 from rebalancer.cluster.quantities import CPU, MEMORY, Amounts
 from rebalancer.cluster.selectors import equalities, selector_text
 from rebalancer.cluster.snapshot import Key, Snapshot
-from rebalancer.cluster.workloads import Workload, Workloads
-from rebalancer.planner.whatif import _PASSING_TAINTS
+from rebalancer.cluster.workloads import Workload
+from rebalancer.planner.board import Board
+from rebalancer.planner.faults import is_lasting
+from rebalancer.planner.request import Progress, Request
 from rebalancer.policy.schema import Policy
 from rebalancer.scheduler.admission import NODE_SELECTOR, OPENSHIFT_NODE_SELECTOR, Admission
 from rebalancer.scheduler.nodes import Ints, Mask
-from rebalancer.scheduler.state import ClusterState
-
-HOURS_A_MONTH = 730
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,10 +43,6 @@ class Fence:
         return selector_text(equalities(self.labels))
 
 
-def _passes(taint: Taint) -> bool:
-    return taint.key.startswith(_PASSING_TAINTS)
-
-
 def template_of(workload: Workload) -> PodSpec:
     assert workload.controller
     return workload.controller.spec.template.spec
@@ -65,25 +59,22 @@ def demands(spec: PodSpec) -> str:
 class Survey:
     def __init__(self, snapshot: Snapshot, policy: Policy, now: datetime) -> None:
         self.snapshot, self.policy, self.now = snapshot, policy, now
-        self.workloads = Workloads(snapshot)
-        self.budgets = BudgetIndex(snapshot.budgets.values())
-        self.pools = find_pools(snapshot, policy.pools, now)
-        self.pool_of = {name: pool for pool in self.pools for name in pool.nodes}
-        self._admission = Admission(snapshot)
-        self._state = ClusterState(snapshot, self.workloads.pods)
-        self._table = table = self._state.table
+        self.board = board = Board(snapshot, policy, now, Request(), Progress(now))
+        self.workloads, self.pools, self.budgets_of = board.workloads, board.pools, board.budgets
+        self._admission, self._state = board.admission, board.state
+        self._table = table = board.table
+        self.pool_of = dict(zip(table.names, board.pool_of, strict=True))
         self.on_node = dict(zip(table.names, self._state.residents, strict=True))
         self._sets: dict[tuple[int, ...], frozenset[str]] = {}
-        self._selecting: dict[tuple[str, int], list[Budget]] = {}
         # The taints that come and go with a node's health say nothing of how it was set up.
         hard = table.untolerated((), hard=True)
         self._passing = tuple(
-            Toleration(key, "Exists") for key in {t.key for t in hard if _passes(t)}
+            Toleration(key, "Exists") for key in {t.key for t in hard if not is_lasting(t)}
         )
         self._in_service = ~table.cordoned & table.where(lambda node: node.ready)
         self.own_taints: dict[str, list[Taint]] = {name: [] for name in table.names}
         for taint in hard:
-            for number in () if _passes(taint) else table.taints[taint]:
+            for number in table.taints[taint] if is_lasting(taint) else ():
                 self.own_taints[table.names[number]].append(taint)
 
     # Nodes
@@ -122,8 +113,8 @@ class Survey:
         return drain.utilisation(self.snapshot.nodes[node], self.requests_on([node]))
 
     def monthly_cost(self, nodes: Iterable[str]) -> float:
-        prices = (hourly_price(self.snapshot.nodes[name], self.policy.pools) for name in nodes)
-        return HOURS_A_MONTH * sum(prices)
+        numbers = [self._table.index[name] for name in nodes]
+        return HOURS_A_MONTH * float(self.board.prices[numbers].sum())
 
     def monthly_share(self, requests: Amounts, nodes: Iterable[str]) -> float:
         """What one such pod on each of the nodes costs."""
@@ -249,12 +240,6 @@ class Survey:
         return {f"{hpa.namespace}/{ref.kind}/{ref.name}": hpa for hpa, ref in targets}
 
     # Budgets
-
-    def budgets_of(self, pod: Pod) -> list[Budget]:
-        key = (pod.namespace, id(pod.labels))  # replicas share their labels
-        if (found := self._selecting.get(key)) is None:
-            found = self._selecting[key] = self.budgets.selecting(pod.namespace, pod.labels)
-        return found
 
     @cached_property
     def covered(self) -> dict[Key, list[Pod]]:

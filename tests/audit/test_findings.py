@@ -92,7 +92,11 @@ def test_an_annotation_silences(case, kind, name):
 
 
 def test_a_check_that_lacks_a_kind_is_skipped_and_says_so():
-    result = run(*staged("csi-driver"), missing=frozenset({"PersistentVolume"}))
+    w, policy = staged("csi-driver")
+    missing = frozenset({"PersistentVolume", "StatefulSet"})
+    assert len(found(w, policy, missing=missing)) == 1  # no pod hints that there are any
+    w.pod("user", "csi-driver-a", namespace="csi-driver", claims=["data"])
+    result = run(w, policy, missing=missing)
     assert result.findings == []
     assert "daemonset-unused-csi-driver" in result.notes[0]
 

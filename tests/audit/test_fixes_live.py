@@ -40,7 +40,8 @@ def test_the_printed_fix_clears_the_finding(cluster, cases, tmp_path):
         return {(f.id, f.subject): f for f in findings if (f.id, f.subject) in wanted}
 
     def paste(finding):
-        script = "\n".join(finding.fix.commands)
+        # With no terminal to confirm on, --yes stands in for the answer.
+        script = "\n".join(finding.fix.commands).replace("rebalancer run", "rebalancer run --yes")
         done = subprocess.run(
             ["sh", "-ec", script], env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True
         )

@@ -1,0 +1,94 @@
+"""Why a pod, a workload or a node stays, or where it would go."""
+
+from collections import Counter
+from datetime import datetime
+
+from rebalancer.audit.commands import Target, counted, some
+from rebalancer.audit.explain_nodes import explain_node
+from rebalancer.audit.explain_pods import PodExplainer
+from rebalancer.audit.explanation import Explanation, Fact, PodExplanation
+from rebalancer.audit.subjects import resolve
+from rebalancer.audit.survey import Survey, template_of
+from rebalancer.cluster.budgets import rule_text
+from rebalancer.cluster.pods import Pod
+from rebalancer.cluster.quantities import describe
+from rebalancer.cluster.snapshot import Snapshot
+from rebalancer.planner.planner import make_plan
+from rebalancer.policy.schema import Policy
+from rebalancer.scheduler.quota import quota_shortfall
+
+_PLACEMENTS = 3  # for a workload; its replicas' are much alike
+
+
+def explain(
+    snapshot: Snapshot, policy: Policy, now: datetime, target: str, namespace: str = ""
+) -> Explanation:
+    """`target` is KIND/NAME. Without a namespace, any one that has the name will do."""
+    subject = namespace, kind, name = resolve(snapshot, target, namespace)
+    survey, plan = Survey(snapshot, policy, now), make_plan(snapshot, policy, now)
+    if kind == "Node":
+        return explain_node(survey, plan, name)
+
+    explainer, path = PodExplainer(survey, plan), "/".join(subject)
+    if kind == "Pod":
+        pods = [snapshot.pods[namespace, name]]
+    else:
+        pods = [pod for found in survey.workloads.all if found.id == path for pod in found.pods]
+        pods.sort(key=lambda pod: (bool(pod.node), not explainer.is_in_plan(pod), pod.name))
+    told = [explainer.explain(pod, with_placement=at < _PLACEMENTS) for at, pod in enumerate(pods)]
+    moves = [move for pod in pods for move in explainer.moves[namespace, pod.name]]
+    refusals = [refusal for pod in pods for refusal in explainer.refusals[namespace, pod.name]]
+    if kind == "Pod":
+        answer = told[0].answer
+    elif pods:
+        answer = _summed_up(told, {move.pod for move in moves})
+    else:
+        answer = _why_no_pods(survey, subject)
+    notes = [
+        f"It has a temporary PDB, so that the autoscaler can drain {some(handed.nodes)}."
+        for handed in plan.hand_overs
+        if pods and handed.workload == survey.workloads.of(pods[0]).id
+    ]
+    return Explanation(now, path, answer, _facts(survey, pods), told, moves, refusals, [], notes)
+
+
+def _summed_up(told: list[PodExplanation], moving: set[str]) -> str:
+    def fate(pod: PodExplanation) -> str:
+        if pod.name in moving:
+            return "to be moved"
+        if not pod.node:
+            return "Pending"
+        return f"held ({pod.reason})" if pod.reason else "with no need to move"
+
+    parts = (f"{count} {what}" for what, count in Counter(map(fate, told)).items())
+    return f"Of its {counted(len(told), 'pod')}: {', '.join(parts)}."
+
+
+def _why_no_pods(survey: Survey, subject: Target) -> str:
+    workload, board = survey.by_id.get("/".join(subject)), survey.board
+    if not workload or not workload.controller or not workload.replicas:
+        return "It has no pods, and none of its controllers asks for any."
+    spec, refused = board.admission.admit(workload.namespace, template_of(workload))
+    refused = refused or quota_shortfall(board.quotas.get(workload.namespace, []), spec, [], None)
+    if refused:
+        return f"It has no pods, because the API server refuses them: {refused}."
+    return f"It wants {counted(workload.replicas, 'pod')} and has none; its events may say why."
+
+
+def _facts(survey: Survey, pods: list[Pod]) -> list[Fact]:
+    if not pods:
+        return []
+    workload = survey.workloads.of(pods[0])
+    budgets = {budget.name: budget for pod in pods for budget in survey.budgets_of(pod)}
+    pools = {found.name: found for pod in pods if (found := survey.pool_of.get(pod.node))}
+    owner = f"{workload.kind} {workload.name}, {workload.ready} of {workload.replicas} Ready"
+    facts = {
+        "Workload": owner + ", in a rollout" * workload.in_rollout if pods[0].owner else "none",
+        "Requests": ", ".join(describe(*asked) for asked in pods[0].requests.items()) or "none",
+        "PDB": "; ".join(
+            f"{name} ({rule_text(budget)}), which allows {budget.status.disruptions_allowed} now"
+            for name, budget in sorted(budgets.items())
+        ),
+        "Pool": "; ".join(f"{name} ({p.mode}: {p.why})" for name, p in sorted(pools.items())),
+    }
+    return [Fact(*fact) for fact in facts.items() if fact[1]]

@@ -1,0 +1,100 @@
+"""Why one node stays, or how it goes."""
+
+from msgspec.structs import replace
+
+from rebalancer.audit import remedies
+from rebalancer.audit.commands import counted, some
+from rebalancer.audit.explain_pods import PodExplainer
+from rebalancer.audit.explanation import Explanation, Fact, PodExplanation
+from rebalancer.audit.placement import fits_elsewhere, placement_of
+from rebalancer.audit.scale_down_checks import cure, obstacles, unpin
+from rebalancer.audit.survey import Survey
+from rebalancer.autoscaler import drain
+from rebalancer.autoscaler.pauses import is_leaving
+from rebalancer.planner.plan import Plan
+from rebalancer.planner.reasons import Reason
+from rebalancer.policy.schema import Goal
+
+
+def explain_node(survey: Survey, plan: Plan, name: str) -> Explanation:
+    board, explainer, blockers = survey.board, PodExplainer(survey, plan), obstacles(survey, name)
+    keeps = {pod: obstacle.detail for pod, obstacle in blockers}
+    pods: list[PodExplanation] = []
+    stranded = []
+    for pod in board.tenants(board.table.index[name]):
+        told = explainer.explain(pod, with_placement=False)
+        if explainer.is_replaceable(pod) and not fits_elsewhere(found := placement_of(board, pod)):
+            stranded.append(f"{pod.namespace}/{pod.name}")
+            told = replace(told, answer=f"{told.answer} It fits no other node.", placement=found)
+        if pod in keeps and survey.pool_of[name].groups:
+            reluctance = f"The autoscaler will not drain it: {keeps[pod]}."
+            told = replace(told, answer=f"{told.answer} {reluctance}")
+        # What would free a pod that is well placed is no answer about its node.
+        pods.append(told if explainer.is_in_plan(pod) else replace(told, remedies=()))
+
+    refusals = [refusal for refusal in plan.refusals if refusal.node == name]
+    answer, advice = _fate(survey, name, stranded)
+    if any(hold.node == name for hold in plan.freed):
+        answer, advice = "The plan frees it, for the autoscaler to remove.", []
+    elif held := next((r for r in refusals if r.goal is Goal.CONSOLIDATE), None):
+        who = f"{held.namespace}/{held.pod}: " if held.pod else ""
+        if held.reason is not Reason.POOL_MINIMUM:  # the answer has said that
+            answer += f" The plan does not empty it: {who}{held.detail}."
+            advice += [] if held.pod else remedies.for_reason(held.reason)
+    moves = [move for move in plan.moves if name in (move.source, move.target)]
+    facts, notes = _facts(survey, plan, name), list(filter(None, [survey.pool_of[name].note]))
+    advice = list(dict.fromkeys(advice))
+    return Explanation(
+        survey.now, f"Node/{name}", answer, facts, pods, moves, refusals, advice, notes
+    )
+
+
+def _fate(survey: Survey, name: str, stranded: list[str]) -> tuple[str, list[str]]:
+    """What its autoscaler makes of it as it is now."""
+    node, pool = survey.snapshot.nodes[name], survey.pool_of[name]
+    group = next((group for group in pool.groups if name in group.nodes), None)
+    if is_leaving(node):
+        return "It is being deleted.", []
+    if pool.karpenter:
+        return "Karpenter decides whether it is needed.", []
+    if group is None or not group.scalable:
+        advice = "If it is autoscaled, give its pool's minNodes under pools.settings in the policy."
+        return "It stays: no autoscaler is known to manage it.", [advice]
+    if len(group.nodes) <= group.minimum:
+        answer = f"It stays: group {group.name} is at its minimum of {group.minimum}."
+        return answer, remedies.for_reason(Reason.POOL_MINIMUM)
+    if drain.is_pinned(node):
+        return f"It stays: {drain.node_blocker(node, {})}.", remedies.as_lines(unpin(name))
+    if (used := survey.utilisation(name)) >= drain.THRESHOLD:
+        limit = f"the autoscaler only removes nodes under {drain.THRESHOLD:.0%}"
+        return f"It stays: it is {used:.0%} requested, and {limit}.", []
+    if blockers := obstacles(survey, name):
+        (first, obstacle), more = blockers[0], len(blockers) - 1
+        others = f" (nor {counted(more, 'other pod')})" if more else ""
+        answer = f"the autoscaler will not drain {first.namespace}/{first.name}{others}"
+        fixes = [cure(survey, *blocker) for blocker in blockers]
+        lines = [line for fix in fixes for line in remedies.as_lines(fix)]
+        return f"It stays: {answer}, as {obstacle.detail}.", lines
+    if stranded:
+        answer = f"It stays: no other node can take {some(stranded, 3)}."
+        return answer, remedies.for_reason(Reason.NO_FIT)
+    if not survey.board.tenants(survey.board.table.index[name]):
+        return "It is empty, so the autoscaler should remove it within about 10 minutes.", []
+    return "No pod keeps it: the autoscaler removes it if they all fit elsewhere at once.", []
+
+
+def _facts(survey: Survey, plan: Plan, name: str) -> list[Fact]:
+    node, pool = survey.snapshot.nodes[name], survey.pool_of[name]
+    load = next(load for load in plan.nodes if load.name == name)
+    state = ("Ready" if node.ready else "NotReady") + (", cordoned" * node.spec.unschedulable)
+    facts = {
+        "Pool": f"{pool.name}, of {counted(len(pool.nodes), 'node')}",
+        "Mode": f"{pool.mode}: {pool.why}",
+        "Paused": pool.paused,
+        "State": state,
+        "Taints": ", ".join(map(str, node.spec.taints)),
+        "Load": f"{load.before:.0f}% now, {load.after:.0f}% after the plan",
+        "Pods": f"{load.pods_before} now, {load.pods_after} after the plan",
+        "Cost": f"about {survey.monthly_cost([name]):,.0f} a month",
+    }
+    return [Fact(*fact) for fact in facts.items() if fact[1]]

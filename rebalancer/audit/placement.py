@@ -1,0 +1,59 @@
+"""The scheduler's view of one pod: which filters turn down which nodes, and the best scores."""
+
+import numpy as np
+
+from rebalancer.audit.explanation import Candidate, Placement, Rejection
+from rebalancer.cluster.pods import Pod
+from rebalancer.planner.board import Board
+from rebalancer.scheduler import filters
+from rebalancer.scheduler.census import Presence
+from rebalancer.scheduler.newcomer import Newcomer
+
+_BEST, _EXAMPLES = 5, 3
+
+
+def placement_of(board: Board, pod: Pod) -> Placement:
+    """Of a Pending pod itself, or of a running one's replacement if it were evicted now."""
+    workload = board.workloads.of(pod)
+    if not pod.node:
+        spreads = workload.controller if workload.kind != "DaemonSet" else None
+        selector = spreads.selector if spreads else ()
+        return _placement(board, Newcomer(pod.namespace, pod.labels, pod.spec, selector), None)
+    node = board.node_of(pod)
+    # A StatefulSet's new pod has the old one's name, so it waits until that has gone.
+    leaves = None if workload.controller_kind == "StatefulSet" else Presence.TERMINATING
+    with board.state.vacating(pod, node, leaves):
+        return _placement(board, board.newcomer(pod), node)
+
+
+def fits_elsewhere(placement: Placement) -> bool:
+    return any(not candidate.current for candidate in placement.best)
+
+
+def _placement(board: Board, pod: Newcomer, current: int | None) -> Placement:
+    table, left = board.table, board.table.everywhere
+    verdicts, rejections = filters.verdicts(board.state, pod), []
+    for complaint, count in filters.tally(verdicts, left).items():
+        examples = table.names_of(left & ~verdicts[complaint])[:_EXAMPLES]
+        rejections.append(Rejection(complaint, count, (*examples,)))
+        left = left & verdicts[complaint]
+
+    prediction, avoided = board.scheduler.predict(pod), board.state.avoided
+    nodes: list[int] = prediction.nodes.tolist()
+    if not nodes:
+        return Placement(table.count, 0, rejections, [])
+    totals, scores = prediction.totals(avoided), prediction.scores(avoided)
+    likely = prediction.likely(avoided)
+    ranked: list[int] = np.argsort(-totals[nodes], kind="stable").tolist()
+    best = [
+        Candidate(
+            table.names[nodes[at]],
+            int(totals[nodes[at]]),
+            {plugin: int(points[at]) for plugin, points in scores.items()},
+            likely=bool(likely[nodes[at]]),
+            current=nodes[at] == current,
+        )
+        for rank, at in enumerate(ranked)
+        if rank < _BEST or nodes[at] == current
+    ]
+    return Placement(table.count, len(nodes), rejections, best)

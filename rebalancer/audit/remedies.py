@@ -1,0 +1,92 @@
+"""What would change an answer of `explain`."""
+
+from rebalancer.audit.budget_checks import loosen, never_allows
+from rebalancer.audit.commands import annotate, target_of
+from rebalancer.audit.explanation import Placement
+from rebalancer.audit.findings import Fix
+from rebalancer.audit.survey import Survey, demands
+from rebalancer.cluster.kinds import PAUSE_NAME
+from rebalancer.cluster.marks import ALLOW
+from rebalancer.cluster.pods import Pod
+from rebalancer.cluster.podspec import PodSpec
+from rebalancer.cluster.quantities import describe
+from rebalancer.planner.reasons import Reason
+from rebalancer.scheduler import filters
+from rebalancer.scheduler.nodes import tolerates
+
+_BY_REASON = {
+    Reason.OUT_OF_SCOPE: "Widen `scope` in the policy.",
+    Reason.NO_OWNER: "Run it under a Deployment or a StatefulSet, so that it would be replaced.",
+    Reason.ROLLOUT: "Wait for the rollout to finish.",
+    Reason.BACKOFF: "Wait for the back-off to end.",
+    Reason.RECENTLY_MOVED: "Wait, or name the nodes to fill with --onto.",
+    Reason.SHORT: "Get all of its workload's pods Ready.",
+    Reason.YOUNG: "Wait, or lower protections.minAge in the policy.",
+    Reason.POLICY: "Change that setting under `protections` in the policy.",
+    Reason.BUDGET: "Get every pod under its PDB Ready, or add a replica.",
+    Reason.BUDGET_OVERLAP: "Give it one PDB: `rebalancer audit` prints the change.",
+    Reason.DOWNTIME: "Add a second replica, or use a RollingUpdate Deployment with a maxSurge.",
+    Reason.NO_SURGE: "Raise its Deployment's maxSurge or maxUnavailable above 0.",
+    Reason.ADMISSION: "Change the workload, or the namespace's quota, limits or annotations.",
+    Reason.SELECTOR_NOT_ENFORCED: "Put the namespace's node selector in the workload itself.",
+    Reason.NO_FIT: "Make room on a node that suits it, add such a node, or lower its requests.",
+    Reason.NO_GAIN: "Add a node that suits it better, or relax what it asks for.",
+    Reason.BAD_LANDING: "Give it a node affinity or a spread constraint that the scheduler heeds.",
+    Reason.KEEPS_RETURNING: "Taint the nodes that it does not belong on.",
+    Reason.PAUSED: f"Wait until its pool is calm, or delete ConfigMap {PAUSE_NAME} if it exists.",
+    Reason.WINDOW: "Wait for the goal's next window, or change `windows` in the policy.",
+    Reason.LIMIT: "Run again, or raise `limits` in the policy.",
+    Reason.NOT_SUSTAINED: "Wait, or lower usage.sustain in the policy.",
+    Reason.NO_READING: "Restore the source of usage readings.",
+    Reason.POOL_MINIMUM: "Lower the pool's minimum in the autoscaler's settings.",
+    Reason.POOL_MODE: "Wait, or set the pool's minNodes or mode in the policy.",
+    Reason.NO_ROOM: "Lower the pods' requests, or raise goals.consolidate.ceiling in the policy.",
+}
+
+
+def as_lines(fix: Fix) -> list[str]:
+    return [fix.summary, *fix.commands]
+
+
+def for_reason(reason: Reason) -> list[str]:
+    return [_BY_REASON[reason]] if reason in _BY_REASON else []
+
+
+def for_held_pod(survey: Survey, pod: Pod, reason: Reason) -> list[str]:
+    budgets, workload = survey.budgets_of(pod), survey.workloads.of(pod)
+    if reason is Reason.BUDGET and budgets and never_allows(survey, budgets[0]):
+        return as_lines(loosen(survey, budgets[0]))
+    if not (protection := reason.lifted_by):
+        return for_reason(reason)
+    # The pod's own annotation hides its workload's, which hides its namespace's.
+    above = (workload.top, survey.snapshot.namespaces.get(pod.namespace))
+    layers = [pod.annotations, *(obj.metadata.annotations for obj in above if obj)]
+    lifted = next((layer[ALLOW] for layer in layers if ALLOW in layer), "")
+    on_workload = survey.is_patchable(workload) and ALLOW not in pod.annotations
+    target = target_of(workload) if on_workload else (pod.namespace, "Pod", pod.name)
+    command = annotate(target, ALLOW, ",".join(filter(None, [lifted, protection])))
+    return [*for_reason(reason), f"To lift the protection `{protection}`: {command}"]
+
+
+def for_misfit(survey: Survey, spec: PodSpec, placement: Placement) -> list[str]:
+    """For a pod that fits nowhere. The last filter turned down the nodes that came closest."""
+    if not placement.rejections:
+        return ["Add a node."]
+    selected = survey.selected(spec)
+    if not selected:
+        return [f"Add or label a node with {demands(spec)}, or relax that demand."]
+    if not survey.eligible(spec):
+        taints = survey.own_taints[min(selected)]
+        listed = ", ".join(str(t) for t in taints if not tolerates(spec.tolerations, t))
+        return [f"Tolerate {listed}, as on node {min(selected)}, or remove that taint."]
+    last = placement.rejections[-1]
+    if not last.filter.startswith(filters.SHORT_OF):
+        if not survey.eligible(spec, in_service=True):
+            return [f"Bring a node that it can use, such as {min(selected)}, back into service."]
+        return [f"Add a node, or undo what rules out {last.examples[0]}: {last.filter}."]
+    resource = last.filter.removeprefix(filters.SHORT_OF)
+    needed = describe(resource, spec.requests.get(resource, 1))
+    sizes = (survey.allocatable([name]).get(resource, 0) for name in survey.eligible(spec))
+    if max(sizes) < spec.requests.get(resource, 1):
+        return [f"No node that it can use has {needed} at all: add a larger one, or request less."]
+    return [f"Free {needed} on a node such as {last.examples[0]}, add a node, or request less."]
