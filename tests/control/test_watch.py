@@ -47,13 +47,13 @@ class Replica:
         self.wait_for(lambda: (self.metric("runs_total", ending="finished") or 0) >= count)
 
 
-def start(cluster, folder, count=1, **values):
+def start(cluster, folder, count=1, interval="1h", **values):
     world = World()
     world.nodes("a", "b")
     for index in range(8):
         world.deployment(f"lone-{index}", ["ab"[index % 2]], cpu=0.8)
     cluster.load(world)
-    values["deployment"] = {"replicas": 0, "interval": "1h"}
+    values["deployment"] = {"replicas": 0, "interval": interval}
     account = install(cluster, kind="Deployment", **values)
     return [Replica(cluster, folder, account) for _ in range(count)]
 
@@ -152,13 +152,28 @@ def test_it_rides_out_a_restart_and_a_broken_policy_and_prometheus_sees_it_all(c
     assert replica.process.wait(60) == 0
 
 
-def test_a_dry_run_only_reports(cluster, tmp_path):
-    (replica,) = start(cluster, tmp_path, dryRun=True)
+def test_it_removes_what_a_dead_process_left_even_while_paused(cluster, tmp_path):
+    (replica,) = start(cluster, tmp_path)
     replica.wait_for_runs(1)
+    cluster.kubectl("-n", "kube-system", "create", "configmap", "rebalancer-pause")
+    cluster.kubectl("taint", "node", "a", "rebalancer/avoid=steer-4102444800:PreferNoSchedule")
+    replica.wait_for(lambda: replica.metric("runs_total", ending="paused"))
+    assert not cluster.api.get("/api/v1/nodes/a")["spec"].get("taints")
+    assert replica.metric("paused") == 1
+    cluster.kubectl("-n", "kube-system", "delete", "configmap", "rebalancer-pause")
+    replica.wait_for_runs(2)
+    causes = [event["cause"] for event in replica.events("run starts")]
+    assert causes == ["start", "a move was left unfinished", "resumed"]
+
+
+def test_a_dry_run_only_reports_on_its_interval(cluster, tmp_path):
+    (replica,) = start(cluster, tmp_path, dryRun=True, interval="1s")
+    replica.wait_for_runs(2)
+    assert replica.events("run starts")[1]["cause"] == "interval"
     before = len(cluster.writes())
     join(cluster, "c", "d")
-    replica.wait_for_runs(2)
-    assert replica.metric("planned_moves") == len(replica.events("would move")) == 4
+    replica.wait_for(lambda: replica.metric("planned_moves") == 4)
+    assert {event["target"] for event in replica.events("would move")} == {"c", "d"}
     assert replica.metric("dry_run") == 1
     assert cluster.writes()[before:] == []
 

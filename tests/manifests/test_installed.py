@@ -23,7 +23,7 @@ from testbed.chart import (
     wait_until_confined,
 )
 from testbed.monitoring import total
-from testbed.proxy import FaultProxy
+from testbed.proxy import Fault, FaultProxy
 from testbed.tools import tool
 from testbed.world import World
 
@@ -72,6 +72,8 @@ def test_the_cronjob_uses_every_method_and_every_right_and_uninstalls_cleanly(cl
     cluster.load(work_for_every_method())
     account = install(cluster, **SUSPENDED)
     with FaultProxy(account) as proxy:
+        # A node is read only after a write has failed.
+        proxy.inject(Fault.ERROR, lambda call: call.path == "/api/v1/nodes/c" and call.is_write)
         args = cronjob_args(cluster, tmp_path)
         more = ("-o", "json", "--metrics-file", tmp_path / "run.prom")
         done = cluster.rebalancer(*args, *more, kubeconfig=proxy.kubeconfig)
@@ -79,7 +81,8 @@ def test_the_cronjob_uses_every_method_and_every_right_and_uninstalls_cleanly(cl
         moves = json.loads(done.stdout)["moves"]
         assert {result["outcome"] for result in moves} == {"done"}
         assert {result["move"]["method"] for result in moves} == {"evict", "surge"}
-        assert any(result["move"]["steer"] for result in moves)
+        # Node c is the emptiest, so the scheduler avoids it only because it was tainted first.
+        assert next(c for c in proxy.writes if c.method == "PATCH").path == "/api/v1/nodes/c"
         assert "c" not in cluster.homes("web") + cluster.homes("lone")
         assert leftovers(cluster) == ["Node", "PodDisruptionBudget"]
         assert not cluster.record.outages
