@@ -11,7 +11,7 @@ from rebalancer.cli.files import STREAM, replacing, write_stdout
 from rebalancer.cli.options import Connection, File, Output, Source
 from rebalancer.cli.output import show
 from rebalancer.cli.sources import look
-from rebalancer.report.words import count, printable
+from rebalancer.words import count, printable
 
 
 def audit(

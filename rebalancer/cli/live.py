@@ -13,7 +13,7 @@ from rich.text import Text
 from rebalancer.executor.results import MarkChange, MoveResult, Observer, Outcome
 from rebalancer.planner.plan import Move, Plan
 from rebalancer.report.plan import mark_name, method
-from rebalancer.report.words import count, printable, span
+from rebalancer.words import count, printable, span
 
 _MOST_SHOWN = 8
 

@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 from rebalancer.cli.options import Connection
-from rebalancer.report.words import printable
+from rebalancer.words import printable
 
 
 class _Stderr:

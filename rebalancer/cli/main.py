@@ -13,7 +13,7 @@ from cyclopts.config import Env
 
 from rebalancer import __version__
 from rebalancer.errors import InputError, RebalancerError
-from rebalancer.report.words import printable
+from rebalancer.words import printable
 
 COMMANDS = {
     "plan": ("plan:plan", "Show what would move, where to and why. Changes nothing."),

@@ -7,7 +7,7 @@ from cyclopts import App
 from rebalancer.cli.files import label, read_policy, write_stdout
 from rebalancer.cli.options import File
 from rebalancer.report.data import as_json
-from rebalancer.report.words import printable
+from rebalancer.words import printable
 
 app = App(name="policy", help="Check a policy, import a descheduler's, or print the schema.")
 

@@ -21,6 +21,7 @@ from rebalancer.policy.schema import Policy
 from rebalancer.scheduler.admission import Admission
 from rebalancer.scheduler.predict import Scheduler
 from rebalancer.scheduler.state import ClusterState
+from rebalancer.words import some
 
 MOST_ADDED = 5000
 _MOST_NAMED = 5
@@ -168,11 +169,6 @@ def _fates_told(gone: set[str], fates: dict[str, list[str]]) -> list[str]:
     share = "all" if fitting == total else f"only {fitting:,} of"
     outcome = f"{share} {total:,} displaced pods {_FITS}" if total else "no pod is displaced"
     return [
-        f"What if: without {_first(sorted(gone))}, {outcome}.",
-        *(f"What if: these {fate}: {_first(names)}." for fate, names in fates.items()),
+        f"What if: without {some(sorted(gone), _MOST_NAMED)}, {outcome}.",
+        *(f"What if: these {fate}: {some(names, _MOST_NAMED)}." for fate, names in fates.items()),
     ]
-
-
-def _first(names: list[str]) -> str:
-    rest = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")

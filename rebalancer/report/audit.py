@@ -5,7 +5,7 @@ from collections import Counter
 from rebalancer.audit.findings import AuditResult, Finding, Severity
 from rebalancer.report.plan import grouped
 from rebalancer.report.view import Group, Tone, View, notes_section, section
-from rebalancer.report.words import count, moment
+from rebalancer.words import count, moment
 
 _TONES = {Severity.CRITICAL: Tone.BAD, Severity.WARNING: Tone.WARN, Severity.INFO: Tone.PLAIN}
 

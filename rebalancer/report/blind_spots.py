@@ -3,7 +3,7 @@
 from rebalancer.autoscaler.providers import is_openshift
 from rebalancer.cluster.kinds import AUTOSCALER_STATUS
 from rebalancer.cluster.snapshot import Snapshot
-from rebalancer.report.words import some
+from rebalancer.words import some
 
 HOW_TO_DUMP = (
     "kubectl get nodes,ns,pods,deploy,rs,sts,ds,rc,pdb,hpa,svc,quota,limits,pvc,pv,csinodes,"

@@ -3,7 +3,7 @@
 from rebalancer.audit.explanation import Explanation, Placement, PodExplanation
 from rebalancer.report.plan import grouped, move_section, refusal_section
 from rebalancer.report.view import Group, Tone, View, notes_section, section
-from rebalancer.report.words import count, moment, some
+from rebalancer.words import count, moment, some
 
 
 def explanation_view(result: Explanation) -> View:
@@ -12,7 +12,7 @@ def explanation_view(result: Explanation) -> View:
     # Replicas mostly share one placement.
     placed = grouped((pod for pod in result.pods if pod.placement), lambda p: repr(p.placement))
     blocks = [
-        *section(result.subject, [Group(lines=facts)] if facts else []),
+        *section("Facts", [Group(result.subject, lines=facts)]),
         *section("Pods", [_pods(result.pods)] if result.pods else []),
         *section(
             "Where the scheduler would put it",
@@ -25,15 +25,23 @@ def explanation_view(result: Explanation) -> View:
         ),
         *move_section(result.moves),
         *refusal_section(result.refusals),
-        *section(
-            "What would change the answer",
-            [Group(lines=[*dict.fromkeys(remedies)])] if remedies else [],
-        ),
+        *section("What would change the answer", _remedies(remedies)),
         *notes_section(result.notes),
     ]
     return View(
         "Explanation", result.answer, Tone.PLAIN, blocks, f"As of {moment(result.created)}."
     )
+
+
+def _remedies(remedies: list[str]) -> list[Group]:
+    """A command stays with the sentence before it, and in one piece."""
+    steps: list[tuple[list[str], list[str]]] = []
+    for remedy in dict.fromkeys(remedies):
+        is_command = remedy.startswith("kubectl ")
+        if not steps or (steps[-1][1] and not is_command):
+            steps.append(([], []))
+        steps[-1][is_command].append(remedy)
+    return [Group(lines=lines, code=commands) for lines, commands in steps]
 
 
 def _pods(pods: list[PodExplanation]) -> Group:
@@ -48,7 +56,7 @@ def _placement(pods: str, placement: Placement) -> list[Group]:
         rows=[(f"{r.nodes:,}", r.filter, ", ".join(r.examples)) for r in placement.rejections],
     )
     scores = Group(
-        f"{pods}: the best nodes",
+        "The best nodes",
         columns=("Node", "Score", "", "Made up of"),
         rows=[
             (

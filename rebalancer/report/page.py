@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from importlib.resources import files
 
 from rebalancer.report.view import Bar, Block, Group, Heading, Loads, View
-from rebalancer.report.words import printable
+from rebalancer.words import printable
 
 _LARGE_POOL = 30
 

@@ -10,7 +10,7 @@ from rebalancer.planner.plan import Mark, Move, Plan, PoolSummary, Refusal
 from rebalancer.planner.reasons import Reason
 from rebalancer.policy.schema import Goal, Mode
 from rebalancer.report.view import Bar, Block, Group, Loads, Row, Tone, View, notes_section, section
-from rebalancer.report.words import change, count, moment, some, span
+from rebalancer.words import change, count, moment, some, span
 
 K = TypeVar("K")
 T = TypeVar("T")

@@ -24,7 +24,7 @@ from rebalancer.report.plan import (
     staying,
 )
 from rebalancer.report.view import Block, Group, Tone, View, notes_section, section
-from rebalancer.report.words import count, moment, span
+from rebalancer.words import count, moment, span
 
 # The worst first.
 OUTCOMES = {

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from rebalancer.report.view import Bar, Block, Group, Heading, Loads, Row, Tone, View
-from rebalancer.report.words import change, count, printable
+from rebalancer.words import change, count, printable
 
 T = TypeVar("T")
 MOST_ROWS = 25  # of one group; a longer one shows only its first rows

@@ -82,7 +82,7 @@ def test_files_and_standard_input_combine(world, expected, path):
 def test_namesakes_of_our_kinds_are_ignored(cli, world, expected, save):
     world.make("longhorn.io/v1beta2", "Node", "a", "longhorn", spec={"taints": "none"})
     world.make("serving.knative.dev/v1", "Service", "web", "apps", spec={"selector": 1})
-    world.make("example.com/v1", "AllowList", "odd", "apps", items={"a": 1}, version=[1])
+    world.make("example.com/v1", "AllowList", "odd", "apps", items={"a": 1})
     world.make("v1", "ConfigMap", "settings", "apps", data={"a": "b"})
     assert cli("plan", *save(world), "-o", "json").data == expected
     world.make("v1", "ConfigMap", "rebalancer-pause", "apps")

@@ -120,6 +120,7 @@ def test_explain_names_the_budget(cli, world, save, subject):
     reply = cli("explain", *subject, *save(world))
     assert reply.code == 0
     assert "maxUnavailable: 0" in reply.out
+    assert "\n    kubectl -n apps patch " in reply.out  # as a command, which is never wrapped
 
 
 def test_policy_commands(cli, tmp_path):
