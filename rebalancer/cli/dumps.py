@@ -124,7 +124,7 @@ class _Reader:
     def _take_header(self, raw: Raw, version: object) -> None:
         if version != snapshot_file.VERSION:
             raise ValueError(
-                f"is a snapshot of format {version}, and this release reads "
+                f"is a snapshot of format {version!r}, and this release reads "
                 f"{snapshot_file.VERSION}: upgrade the rebalancer"
             )
         if self.header:
