@@ -257,6 +257,7 @@ class Policy(Section, frozen=True):
     methods: Methods = Methods()
     limits: Limits = Limits()
     schedulers: dict[str, Scoring] = {}  # by schedulerName
+    percentage_of_nodes_to_score: Annotated[int, Meta(ge=0, le=100)] = 0
     usage: UsageSettings = UsageSettings()
     audit: Audit = Audit()
     state_namespace: str = DEFAULT_HOME  # of the Lease, the memory and the pause switch
