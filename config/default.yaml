@@ -97,6 +97,7 @@ limits:
 
 # Other schedulers, such as {bin-packer: MostAllocated}. Pods of an unknown one stay.
 schedulers: {}
+percentageOfNodesToScore: 0  # as in the scheduler's own configuration; 0 is its default
 
 usage:
   memoryCeiling: 90       # no pod goes where real memory use would then pass this per cent

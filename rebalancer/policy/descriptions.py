@@ -50,7 +50,7 @@ FIELDS: dict[str, dict[str, str]] = {
         "pools": "How nodes form pools, and what belongs on each.",
         "methods": "What may be done besides evicting.",
         "limits": "How many moves are made, and how fast.",
-        "percentage_of_nodes_to_score": "The scheduler's setting of that name, if you have changed "
+        "percentageOfNodesToScore": "The scheduler's setting of that name, if you have changed "
         "it. 0 is its default, under which it samples a cluster of over 100 nodes.",
         "schedulers": "How each scheduler other than the default scores nodes, by schedulerName. "
         "Pods of an unknown scheduler stay.",
