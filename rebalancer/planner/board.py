@@ -59,7 +59,9 @@ class Board:
         self.workloads = Workloads(snapshot)
         self.state = ClusterState(snapshot, self.workloads.pods)
         self.table = table = self.state.table
-        self.scheduler = Scheduler(self.state, policy.schedulers)
+        self.scheduler = Scheduler(
+            self.state, policy.schedulers, policy.percentage_of_nodes_to_score
+        )
         self.backoffs = {subject: snapshot.memory.active(subject, now) for subject in Subject}
         self.admission = Admission(snapshot, frozenset(self.backoffs[Subject.NAMESPACE]))
         self.flight = Flight()

@@ -53,6 +53,13 @@ class Limiter:
                     return Blocked(Reason.LIMIT, f"{name} is {cap}")
         return None
 
+    def spent(self) -> Blocked | None:
+        """The cap that allows no more moves of any pod."""
+        for name, cap, at, hourly in self._caps:
+            if at == 0 and self._board.progress.moves[()] + hourly * self._past_hour[()] >= cap:
+                return Blocked(Reason.LIMIT, f"{name} is {cap}")
+        return None
+
     def _all_caps(self, goal: Goal, per_node: int | None) -> Iterator[tuple[str, int, int, bool]]:
         yield from self._caps
         if per_node is not None:

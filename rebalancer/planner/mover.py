@@ -24,6 +24,7 @@ from rebalancer.scheduler.nodes import Mask
 
 # New taints for one move. Where the scheduler samples, a lesser goal is not worth many.
 _MOST_TAINTS, _FEW_TAINTS = 200, 2
+SAMPLED = "the scheduler looks at only some nodes of a cluster this large"
 
 
 @dataclass(slots=True)
@@ -156,12 +157,13 @@ class Mover:
             avoided = avoided.copy()
             avoided[standing.source] = True
         lesser = self.goal in (Goal.APART, Goal.BALANCE, Goal.RETIRE)
-        best = standing.best(ideal(good) if ideal else good)
-        steered = None
-        if not np.array_equal(best, good):
-            most = _FEW_TAINTS if prediction.sampled else _MOST_TAINTS
-            steered = steer(board, prediction, best, avoided, most)
         most = _FEW_TAINTS if prediction.sampled and lesser else _MOST_TAINTS
+        steered = None
+        if most == _MOST_TAINTS:
+            best = standing.best(ideal(good) if ideal else good)
+            if not np.array_equal(best, good):
+                extra = _FEW_TAINTS if prediction.sampled else _MOST_TAINTS
+                steered = steer(board, prediction, best, avoided, extra)
         if steered := steered or steer(board, prediction, good, avoided, most):
             proposal.avoided, proposal.likely = steered
             proposal.good = good
@@ -173,7 +175,7 @@ class Mover:
         elif not board.taintable[node]:
             cause = "that node may not be tainted"
         elif prediction.sampled:
-            cause = "the scheduler looks at only some nodes of a cluster this large"
+            cause = SAMPLED
         else:
             cause = "a soft taint does not outweigh its other scores"
         return Blocked(Reason.BAD_LANDING, f"it could land on {board.table.names[node]}: {cause}")

@@ -30,7 +30,7 @@ class Item:
     allowed: Mask  # those that it may be sent to
     replicas: Mapping[Hashable, int]  # the home of each of its workload's pods, by key
     alone: bool = False  # no two replicas may share a node
-    moves: int = 1  # 0 if the autoscaler is to move it
+    moves: float = 1  # 0 if the autoscaler is to move it; a little more for a larger pod
 
 
 @dataclass(slots=True)
@@ -57,7 +57,7 @@ class _Choice:
     freed: dict[int, None] = field(default_factory=dict)
     targets: dict[Hashable, int] = field(default_factory=dict)
     guests: dict[int, tuple[Item, ...]] = field(default_factory=dict)
-    worth: tuple[float, int] = (0, 0)  # the saving, and minus the moves
+    worth: tuple[float, float] = (0, 0)  # the saving, and minus the moves
 
     def copy(self) -> "_Choice":
         arrays = (self.free, self.slack, self.kept, self.spare_nodes)
@@ -124,7 +124,8 @@ class Packing:
         fleet = self.fleet
         size = self._rates @ fleet.capacity
         dearness = np.round(np.log(np.maximum(fleet.prices, 1e-9) / np.maximum(size, 1e-12)) * 2)
-        effort = (moves + 0.5) / np.maximum(fleet.prices, 1e-9)
+        used = 1 - (fleet.free[:2] * self._per_unit[:2]).min(axis=0)
+        effort = (moves + 0.5 + used / 100) / np.maximum(fleet.prices, 1e-9)
         nodes = sorted(nodes, key=lambda node: (-dearness[node], effort[node]))
         fixed = set(self._now.freed)
         self.free_in_turn(nodes, {})
@@ -245,7 +246,7 @@ class Packing:
         now.spare_nodes[fleet.groups[node]] -= sign
         moves = sum(item.moves for item in fleet.items(node))
         saving = round(now.worth[0] + sign * float(fleet.prices[node]), 6)
-        now.worth = (saving, now.worth[1] - sign * moves)
+        now.worth = (saving, round(now.worth[1] - sign * moves, 9))
 
     def _book(self, item: Item, target: int | None) -> None:
         now = self._now

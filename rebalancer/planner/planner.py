@@ -163,7 +163,7 @@ class Planner:
         if board.flight.count or not gauges:
             spells = board.snapshot.memory.hot
         else:
-            spells = {name: spell for gauge in gauges for name, spell in gauge.hot.items()}
+            spells = {name: spell for gauge in gauges for name, spell in gauge.spells.hot.items()}
         if board.flight.count:
             return spells
         return {n: spell for n, spell in spells.items() if not board.progress.moves["node", n]}

@@ -213,5 +213,5 @@ class Selection:
             counted = state.vector(newcomer.spec.scored_requests)
         self.pods[pod.uid] = pod
         usable = self._usable.setdefault(usable.tobytes(), usable)
-        moves = int(not self.stays_for_autoscaler(pod))
+        moves = 0 if self.stays_for_autoscaler(pod) else 1 + int(size[0]) / 1e8
         return Item(pod.uid, node, size, counted, usable, allowed, replicas, alone, moves)

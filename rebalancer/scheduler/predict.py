@@ -25,9 +25,11 @@ _SAMPLING_MARGIN = 2
 
 
 class Scheduler:
-    def __init__(self, state: ClusterState, named: Mapping[str, Scoring] | None = None) -> None:
+    def __init__(
+        self, state: ClusterState, named: Mapping[str, Scoring] | None = None, percent: int = 0
+    ) -> None:
         self.state = state
-        self.sample = sample_size(state.table.count)
+        self.sample = sample_size(state.table.count, percent)
         self._scoring = _BUILT_IN | dict(named or {})
         if state.snapshot.openshift and state.snapshot.openshift.spec.profile.startswith("High"):
             self._scoring |= {"default-scheduler": Scoring.MOST_ALLOCATED, **(named or {})}

@@ -10,9 +10,9 @@ from rebalancer.scheduler.nodes import Ints, NodeTable
 _ALWAYS_SCORED = 100
 
 
-def sample_size(nodes: int) -> int:
-    """How many feasible nodes it finds before it stops looking."""
-    return max(_ALWAYS_SCORED, nodes * max(5, 50 - nodes // 125) // 100)
+def sample_size(nodes: int, percent: int = 0) -> int:
+    """How many feasible nodes it finds before it stops. `percent` is percentageOfNodesToScore."""
+    return max(_ALWAYS_SCORED, nodes * (percent or max(5, 50 - nodes // 125)) // 100)
 
 
 def search_orders(table: NodeTable) -> list[Ints]:

@@ -1,33 +1,37 @@
 """Level 5: even load, by the fewest moves."""
 
 from collections.abc import Iterator
-from datetime import timedelta
+from dataclasses import dataclass
 
 import numpy as np
 
-from rebalancer.cluster.memory import HotSpell
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.quantities import CPU, MEMORY
 from rebalancer.cluster.usage import QUERY
 from rebalancer.planner.faults import is_lasting
 from rebalancer.planner.goals.bands import AroundMean, Band, BetweenThresholds
+from rebalancer.planner.goals.relief import Relief
+from rebalancer.planner.goals.spells import Spells
 from rebalancer.planner.load import Gauge
 from rebalancer.planner.methods import LATER
-from rebalancer.planner.mover import Mover, Permit, Proposal
-from rebalancer.planner.pursuit import Pursuit, disruption
+from rebalancer.planner.mover import SAMPLED, Mover, Permit, Proposal
+from rebalancer.planner.pursuit import Pursuit
 from rebalancer.planner.reasons import Blocked, Reason
 from rebalancer.planner.standing import Standing
 from rebalancer.policy.schema import Goal, Mode
 from rebalancer.scheduler.nodes import Floats, Mask
 
 _NEARLY_AS_GOOD = 0.85  # of the best gain: take it rather than wait a wave for the best pod
-_UNDOING = 0.01
-_NEGLIGIBLE = 0.1  # of what the average pod on a node would relieve it by
-_IDEAL = 0.5
 _REFUSALS_A_NODE = 5
-# Where the scheduler samples nodes, what fails for the hottest fails for the rest.
-_TRIES_A_NODE, _NODES_IN_VAIN = 4, 25
-_LONGEST_GAP = timedelta(hours=2)  # between readings of one hot spell
+# Where the scheduler samples nodes, what fails for the best moves fails for the rest.
+_TRIES_A_NODE, _NODES_IN_VAIN = 3, 25
+
+
+@dataclass(slots=True)
+class _Group:
+    name: str
+    nodes: Mask
+    relief: Relief
 
 
 class EvenLoad(Pursuit):
@@ -40,13 +44,19 @@ class EvenLoad(Pursuit):
         if settings.thresholds and settings.source != "prometheus":
             named = sorted(settings.thresholds.high)
         self._gauge = Gauge(board.state, named, board.readings if self._by_usage else None)
+        self.spells = Spells(board)
         # By node: the most that a move off it may buy, and the pods that cannot make one.
         self._promise = np.full(board.table.count, np.inf)
         self._refused: dict[int, dict[Pod, Blocked]] = {}
-        self._unlucky = 0  # sources in a row whose pods the scheduler might not send anywhere good
+        self._in_vain = 0  # sources in a row whose pods the scheduler might send nowhere good
         self._awaited = 0.0  # the best gain that has to wait for the next wave
-        self.hot: dict[str, HotSpell] = {}
-        self._groups = self._find_groups()
+        # To reverse a move of this run wastes it, so that comes last, and only for a wide gap.
+        self._may_undo = self._held_back = False
+        self._spread = nodes = board.in_mode[Mode.SPREAD] & board.usable & mover.reach.sources
+        self._unread = nodes & self._by_usage
+        if board.readings:
+            self._unread &= np.isnan(self._gauge.loads())
+        self._groups = self._find_groups(nodes & ~self._unread) if self._gauge.resources else []
 
     def reset(self) -> None:
         super().reset()
@@ -54,88 +64,97 @@ class EvenLoad(Pursuit):
         self._refused = {}
 
     def moves(self) -> Iterator[Proposal]:
-        if self._by_usage:
-            self._note_unread()
-        for name, nodes in self._groups.items():
-            yield from self._even_out(name, nodes)
+        for name in self.board.table.names_of(self._unread):
+            problem = f"the node has no fresh reading from {self._settings.source}"
+            detail = "it neither gives nor takes pods until it has one"
+            self.refuse(name, problem, Blocked(Reason.NO_READING, detail))
+        for group in self._groups:
+            yield from self._even_out(group)
+        if self._held_back and not (self.board.flight.count or self.deferred):
+            self._may_undo, self._held_back = True, False
+            self.reset()
+            yield from self.moves()
 
-    def _even_out(self, name: str, nodes: Mask) -> Iterator[Proposal]:
+    def _even_out(self, group: _Group) -> Iterator[Proposal]:
         """Always the move that buys most. Gains only shrink, so an old one bounds the present."""
-        board = self.board
-        forced = board.onto is not None and (board.onto & nodes).any()
+        board, thresholds = self.board, self._settings.thresholds
+        forced = board.onto is not None and (board.onto & group.nodes).any()
         waiting = board.table.nowhere.copy()
-        self._unlucky, self._awaited = 0, 0.0
+        self._in_vain, self._awaited = 0, 0.0
         while True:
             shares = self._gauge.shares()
-            band = self._band(shares, nodes)
-            if self._by_usage:
-                self._note_spells(band)
-            if not (band.uneven or forced or name in board.progress.evening):
+            band: Band = (
+                BetweenThresholds(thresholds, self._gauge.resources, shares, group.nodes)
+                if thresholds
+                else AroundMean(self._settings, shares, group.nodes)
+            )
+            if self._by_usage and band.uneven:
+                self.spells.note(board.table.names_of(band.hot))
+            if not (band.uneven or forced or group.name in board.progress.evening):
                 return
             sources = (band.hot if self._by_usage else band.sources) & ~waiting
             promise = np.where(sources, self._promise, 0)
-            proposal = None
-            while not proposal:
+            outcome: Proposal | Blocked | None = None
+            while not isinstance(outcome, Proposal):
                 source = int(promise.argmax())
                 if promise[source] <= self._awaited * _NEARLY_AS_GOOD:
                     return
-                if self._unlucky >= _NODES_IN_VAIN:
-                    return self._give_up(band, promise > 0)
+                if self._in_vain >= _NODES_IN_VAIN:
+                    for node in (band.hot & (promise > 0)).nonzero()[0].tolist():
+                        self._explain(node, band, group)
+                    return
                 promise[source] = 0
-                outcome = self._relieve(source, band, shares, nodes, float(promise.max()))
-                if isinstance(outcome, Proposal):
-                    proposal = outcome
-                elif outcome is LATER:
+                outcome = self._relieve(source, group, band, shares, float(promise.max()))
+                if outcome is LATER:
                     waiting[source] = self.deferred = True
                 else:
                     promise[source] = self._promise[source]
-            board.progress.evening.add(name)
-            self._unlucky = 0
-            yield proposal
+            board.progress.evening.add(group.name)
+            self._in_vain = 0
+            yield outcome
 
-    def _find_groups(self) -> dict[str, Mask]:
+    def _find_groups(self, nodes: Mask) -> list[_Group]:
         """Nodes that pods can pass between freely: those of one pool with the same taints."""
         board, table = self.board, self.board.table
-        nodes = board.in_mode[Mode.SPREAD] & board.usable & self.mover.reach.sources
-        if self._by_usage:
-            nodes &= ~np.isnan(self._gauge.loads()) if board.readings else False
-        whole_pools = board.onto is not None and all(
-            board.onto[table.index[name]]
-            for node in board.onto.nonzero()[0]
-            for name in board.pool_of[node].nodes
-        )
+        targets = self.mover.reach.targets
+        as_one = False
+        if board.onto is not None:
+            targets = targets & board.onto
+            pools = {board.pool_of[node].name for node in board.onto.nonzero()[0]}
+            # A new pool has no load of its own to even out, so it takes from the others.
+            as_one = all(
+                board.onto[table.named(p.nodes)].all() for p in board.pools if p.name in pools
+            )
         members: dict[str, list[str]] = {}
         for number in nodes.nonzero()[0].tolist():
             node, key = table.nodes[number], self.mover.profile.name
-            hard = sorted(str(t) for t in node.spec.taints if t.effect != "PreferNoSchedule")
-            if not all(is_lasting(t) for t in node.spec.taints if t.effect != "PreferNoSchedule"):
-                continue  # it is not taking pods yet
-            if not (self._settings.thresholds or whole_pools):
-                key += f"/{board.pool_of[number].name}"
+            hard = [taint for taint in node.spec.taints if taint.effect != "PreferNoSchedule"]
             if not self._settings.thresholds:
-                key += f"/{hard}"
-            members.setdefault(key, []).append(node.name)
-        groups = {key: table.named(names) for key, names in members.items() if len(names) > 1}
-        return groups if self._gauge.resources else {}
-
-    def _band(self, shares: Floats, nodes: Mask) -> Band:
-        if thresholds := self._settings.thresholds:
-            return BetweenThresholds(thresholds, self._gauge.resources, shares, nodes)
-        return AroundMean(self._settings, shares, nodes)
+                key += f"/{'' if as_one else board.pool_of[number].name}/{sorted(map(str, hard))}"
+            if all(map(is_lasting, hard)):  # else it is not taking pods yet
+                members.setdefault(key, []).append(node.name)
+        masks = {key: table.named(names) for key, names in members.items() if len(names) > 1}
+        measured = self._settings.source == "metrics"
+        return [
+            _Group(key, mask, Relief(board, self._gauge, mask & targets, measured=measured))
+            for key, mask in masks.items()
+        ]
 
     def _relieve(
-        self, source: int, band: Band, shares: Floats, nodes: Mask, rival: float
+        self, source: int, group: _Group, band: Band, shares: Floats, rival: float
     ) -> Proposal | Blocked | None:
         """A move, `LATER`, or None once the node's promise is down to what it can keep."""
-        board, problem = self.board, band.problem(source)
-        if blocked := self._brief(source):
+        if blocked := self._closed(source):
             self._promise[source] = 0
-            self.refuse(board.table.names[source], problem, blocked)
+            if band.hot[source]:
+                self.refuse(self.board.table.names[source], band.problem(source), blocked)
             return None
-        refused = self._refused.setdefault(source, {})
-        waits = False
-        for pod, gain in self._candidates(source, band, shares, nodes):
+        refused, waits = self._refused.setdefault(source, {}), False
+        arrived = self.board.progress.reached.get(self.board.table.names[source])
+        for pod, gain in group.relief.ranked(source, band, shares):
             if pod in refused:
+                continue
+            if arrived and self.board.workloads.of(pod).id in arrived and not self._undoes(band):
                 continue
             if not waits:
                 self._promise[source] = gain
@@ -143,7 +162,7 @@ class EvenLoad(Pursuit):
                 return LATER if waits else None
             result: Permit | Proposal | Blocked = self.mover.permit(pod)
             if isinstance(result, Permit):
-                result = self._place(result, band, shares, nodes, problem)
+                result = self._place(result, group, band, shares)
             if isinstance(result, Proposal):
                 return result
             if result is LATER:
@@ -151,119 +170,67 @@ class EvenLoad(Pursuit):
                 continue
             refused[pod] = result
             missed = sum(blocked.reason is Reason.BAD_LANDING for blocked in refused.values())
-            if self._is_sampled and missed >= _TRIES_A_NODE:
-                self._unlucky += 1
+            if group.relief.sampled and missed >= _TRIES_A_NODE:
+                self._in_vain += 1
                 break
         if waits:
             return LATER
         self._promise[source] = 0
         if band.hot[source]:
-            self._explain(source, problem)
+            self._explain(source, band, group)
         return None
 
-    def _explain(self, source: int, problem: str) -> None:
+    def _undoes(self, band: Band) -> bool:
+        self._held_back |= band.uneven and not self._may_undo
+        return band.uneven and self._may_undo
+
+    def _closed(self, source: int) -> Blocked | None:
+        """Why no pod at all may leave the node now."""
+        board, mover, name = self.board, self.mover, self.board.table.names[source]
+        if self._by_usage and (blocked := self.spells.too_brief(name)):
+            return blocked
+        guessed = self._settings.source == "prometheus" and self._settings.max_per_node is None
+        if guessed and board.progress.moves[Goal.BALANCE, name]:
+            return Blocked(Reason.LIMIT, "a query does not say what one pod weighs: one move a run")
+        return mover.closed or mover.limiter.spent()
+
+    def _explain(self, source: int, band: Band, group: _Group) -> None:
         """Names a pod for each of a few workloads that would have helped."""
-        board = self.board
+        board, problem = self.board, band.problem(source)
         examples: dict[object, tuple[Pod, Blocked]] = {}
-        for pod, blocked in self._refused[source].items():
+        for pod, blocked in self._refused.get(source, {}).items():
             if blocked.reason is not Reason.OUT_OF_SCOPE:
                 examples.setdefault(board.workloads.of(pod), (pod, blocked))
         for pod, blocked in list(examples.values())[:_REFUSALS_A_NODE]:
             self.refuse(pod, problem, blocked)
         if not examples:
             detail = "any of its pods that are in scope would leave another node as full"
-            self.refuse(board.table.names[source], problem, Blocked(Reason.NO_GAIN, detail))
-
-    @property
-    def _is_sampled(self) -> bool:
-        return self.board.table.count > self.board.scheduler.sample
-
-    def _candidates(
-        self, source: int, band: Band, shares: Floats, nodes: Mask
-    ) -> Iterator[tuple[Pod, float]]:
-        """Its pods that would help on the coolest or the roomiest node, the best first."""
-        board, scale = self.board, self._gauge.scale
-        pods = [pod for pod in board.state.residents[source] if not pod.tied_to_node]
-        if self._settings.source == "metrics" and board.readings:
-            pods = [pod for pod in pods if board.readings.measured(pod)]
-        targets = nodes & self.mover.reach.targets
-        targets = targets if board.onto is None else targets & board.onto
-        if not pods or not targets.any():
-            return
-        weights = self._gauge.weights(pods)
-        relieved = band.measure(shares[:, source, None] - weights * scale[:, source, None])
-        slack = np.where(targets, band.level[source] - band.level, -np.inf)
-        gains = np.zeros(len(pods))
-        for target in {int(slack.argmax()), int((slack / (scale[0] + 1e-12)).argmax())}:
-            after = band.measure(shares[:, target, None] + weights * scale[:, target, None])
-            gains = np.maximum(gains, band.gain(source, relieved, band.level[target], after))
-        if self._settings.thresholds:  # beside a pod that cannot move, an idle one buys nothing
-            relief = band.level[source] - relieved
-            gains *= (relief >= min(1, relief.mean() * _NEGLIGIBLE)) | (relieved <= 0)
-        arrived = board.progress.reached.get(board.table.names[source], ())
-        ranks: dict[float, list[Pod]] = {}
-        for pod, gain in zip(pods, gains.tolist(), strict=True):
-            if gain > 0:
-                undoes = arrived and board.workloads.of(pod).id in arrived
-                ranks.setdefault(round(gain, 1) * (_UNDOING if undoes else 1), []).append(pod)
-        for gain in sorted(ranks, reverse=True):
-            for pod in sorted(ranks[gain], key=lambda p: disruption(p, board.workloads.of(p))):
-                yield pod, gain
+            blocked = Blocked(Reason.NO_GAIN, detail)
+            if group.relief.sampled:
+                blocked = Blocked(Reason.BAD_LANDING, f"{SAMPLED}, and may see no cool one")
+            self.refuse(board.table.names[source], problem, blocked)
 
     def _place(
-        self, permit: Permit, band: Band, shares: Floats, nodes: Mask, problem: str
+        self, permit: Permit, group: _Group, band: Band, shares: Floats
     ) -> Proposal | Blocked:
-        standing = Standing(self.board, permit.case.pod)
+        board, standing = self.board, Standing(self.board, permit.case.pod)
         source = standing.source
         change = self._gauge.weights([standing.pod]) * self._gauge.scale
         relieved = band.measure(shares[:, source, None] - change[:, source, None])
-        after = band.measure(shares + change)
-        gains = band.gain(source, relieved, band.level, after)
-        wanted = (gains > 0) & nodes & self.mover.targets(standing)
+        gains = band.gain(source, relieved, band.level, band.measure(shares + change))
+        wanted = (gains > 0) & self.mover.targets(standing)
+        # On a large cluster the other pools are too many to steer off: a cool node there will do.
+        large = board.table.count > board.scheduler.sample and (wanted & group.nodes).any()
+        wanted &= self._spread if large else group.nodes
+        left = board.table.named(board.progress.left.get(standing.workload.id, ()))
+        if (wanted & left).any() and not self._undoes(band):
+            wanted &= ~left
         if not wanted.any():
             return Blocked(Reason.NO_GAIN, "each node that would help is worse for its other rules")
 
         def ideal(good: Mask) -> Mask:
-            return (
-                good if self._is_sampled else good & (gains >= gains[good].max() * _NEARLY_AS_GOOD)
-            )
+            good = good & group.nodes if (good & group.nodes).any() else good
+            best: Mask = good & (gains >= gains[good].max() * _NEARLY_AS_GOOD)
+            return best
 
-        return self.mover.place(permit, standing, wanted, problem, ideal)
-
-    def _give_up(self, band: Band, sources: Mask) -> None:
-        detail = "the scheduler samples a cluster this large, and may see no cool node"
-        for node in (sources & band.hot).nonzero()[0].tolist():
-            name = self.board.table.names[node]
-            self.refuse(name, band.problem(node), Blocked(Reason.BAD_LANDING, detail))
-
-    def _note_spells(self, band: Band) -> None:
-        board = self.board
-        taken = board.progress.usage.taken if board.progress.usage else board.now
-        for name in board.table.names_of(band.hot) if band.uneven else ():
-            last = board.snapshot.memory.hot.get(name)
-            unbroken = last and taken - last.seen <= _LONGEST_GAP
-            self.hot.setdefault(name, HotSpell(last.since if last and unbroken else taken, taken))
-
-    def _note_unread(self) -> None:
-        board = self.board
-        unread = board.in_mode[Mode.SPREAD] & board.usable & self.mover.reach.sources
-        unread &= np.isnan(self._gauge.loads()) if board.readings else True
-        for name in board.table.names_of(unread):
-            blocked = Blocked(Reason.NO_READING, "it neither gives nor takes pods until it has one")
-            self.refuse(
-                name, f"the node has no fresh reading from {self._settings.source}", blocked
-            )
-
-    def _brief(self, source: int) -> Blocked | None:
-        """Why real usage is no ground, yet, for taking a pod off this node."""
-        board, name = self.board, self.board.table.names[source]
-        if not self._by_usage:
-            return None
-        spell, needed = self.hot.get(name), board.policy.usage.sustain
-        if not spell or spell.seen - spell.since < needed:
-            minutes = needed / timedelta(minutes=1)
-            return Blocked(Reason.NOT_SUSTAINED, f"it must read hot for {minutes:g} minutes first")
-        guessed = self._settings.source == "prometheus" and self._settings.max_per_node is None
-        if guessed and board.progress.moves[Goal.BALANCE, name]:
-            return Blocked(Reason.LIMIT, "a query does not say what one pod weighs: one move a run")
-        return None
+        return self.mover.place(permit, standing, wanted, band.problem(source), ideal)

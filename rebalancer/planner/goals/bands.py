@@ -11,6 +11,7 @@ from rebalancer.scheduler.nodes import Floats, Mask
 _LEAST_GAIN = 10.0
 # Of `stop`: a standard deviation at which the last few nodes are not worth their moves.
 _EVEN_ENOUGH = 2 / 3
+_NEGLIGIBLE = 0.1  # of what the average pod on a node would relieve it by
 
 
 class Band(ABC):
@@ -28,6 +29,11 @@ class Band(ABC):
     @abstractmethod
     def gain(self, source: int, relieved: Floats, before: Floats, after: Floats) -> Floats:
         """What it buys that the source falls to `relieved` as a target rises; 0 if too little."""
+
+    def relieves(self, source: int, relieved: Floats) -> Mask:
+        """Which of the source's pods take enough off it."""
+        lower: Mask = relieved < self.level[source]
+        return lower
 
     @abstractmethod
     def problem(self, source: int) -> str: ...
@@ -96,6 +102,12 @@ class BetweenThresholds(Band):
     def gain(self, source: int, relieved: Floats, before: Floats, after: Floats) -> Floats:
         result: Floats = (self.level[source] - np.maximum(relieved, 0)) * (after <= 1e-9)
         return result
+
+    def relieves(self, source: int, relieved: Floats) -> Mask:
+        """Beside a pod that cannot move, an idle one buys nothing."""
+        relief = self.level[source] - relieved
+        enough: Mask = (relief >= min(1, relief.mean() * _NEGLIGIBLE)) | (relieved <= 0)
+        return enough
 
     def problem(self, source: int) -> str:
         row = int((self._shares[:, source] - self._high).argmax())

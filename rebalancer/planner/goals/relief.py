@@ -1,0 +1,84 @@
+"""Ranks a node's pods by what moving each would buy."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from rebalancer.cluster.pods import Pod
+from rebalancer.planner.board import Board
+from rebalancer.planner.goals.bands import Band
+from rebalancer.planner.load import Gauge
+from rebalancer.planner.pursuit import disruption
+from rebalancer.scheduler.nodes import Floats, Mask
+from rebalancer.scheduler.sampling import worst_best
+
+_SCORE_ERROR = 3  # points of load by which the scheduler's pick may be off the coolest node
+
+
+class Relief:
+    """For one group of nodes. `targets` are those of them that may take pods."""
+
+    def __init__(self, board: Board, gauge: Gauge, targets: Mask, *, measured: bool) -> None:
+        self._board, self._gauge, self._measured = board, gauge, measured
+        self._targets = targets.nonzero()[0]
+        self._alike = len(np.unique(gauge.scale[:, targets], axis=1).T) < 2
+        self._cargo: dict[int, tuple[list[Pod], list[Pod], Floats]] = {}
+        self._rings = []
+        if len(self._targets) > board.scheduler.sample:
+            self._rings = [order[targets[order]] for order in board.scheduler.orders]
+        self._band: Band | None = None
+        self._coolest, self._unlucky = 0, (-1, 0.0)
+
+    def ranked(self, source: int, band: Band, shares: Floats) -> Iterator[tuple[Pod, float]]:
+        """The pods that would help on the coolest or the roomiest node, the best first."""
+        board, scale, targets = self._board, self._gauge.scale, self._targets
+        pods, weights = self._weigh(source)
+        if not pods or not len(targets):
+            return
+        if band is not self._band:
+            self._band, self._coolest = band, int(targets[band.level[targets].argmin()])
+        relieved = band.measure(shares[:, source, None] - weights * scale[:, source, None])
+
+        def gains_on(target: int) -> Floats:
+            after = band.measure(shares[:, target, None] + weights * scale[:, target, None])
+            return band.gain(source, relieved, band.level[target], after)
+
+        gains = gains_on(self._coolest)
+        if not self._alike:
+            room = (band.level[source] - band.level[targets]) / (scale[0, targets] + 1e-12)
+            gains = np.maximum(gains, gains_on(int(targets[room.argmax()])))
+        gains *= band.relieves(source, relieved)
+        if self._rings:
+            before = self._unlucky_level(band)
+            after = before + (weights * scale[:, self._coolest, None]).max(axis=0)
+            gains *= band.gain(source, relieved, np.array(before), after) > 0
+        ranks: dict[float, list[Pod]] = {}
+        for pod, gain in zip(pods, gains.tolist(), strict=True):
+            if gain > 0:
+                ranks.setdefault(max(round(gain, 1), 0.1), []).append(pod)
+        for gain in sorted(ranks, reverse=True):
+            for pod in sorted(ranks[gain], key=lambda p: disruption(p, board.workloads.of(p))):
+                yield pod, gain
+
+    @property
+    def sampled(self) -> bool:
+        return bool(self._rings)
+
+    def _unlucky_level(self, band: Band) -> float:
+        """The coolest node of the worst sample that the scheduler may take. It changes slowly."""
+        board = self._board
+        if self._unlucky[0] != (stage := board.changes // 16):
+            coolness = (-1000 * band.level).astype(np.int64)
+            worst = min(worst_best(coolness[ring], board.scheduler.sample) for ring in self._rings)
+            self._unlucky = (stage, -worst / 1000 + _SCORE_ERROR)
+        return self._unlucky[1]
+
+    def _weigh(self, source: int) -> tuple[list[Pod], Floats]:
+        residents, readings = list(self._board.state.residents[source]), self._board.readings
+        if (known := self._cargo.get(source)) is None or known[0] != residents:
+            pods = [pod for pod in residents if not pod.tied_to_node]
+            if self._measured and readings:
+                pods = [pod for pod in pods if readings.measured(pod)]
+            weights = self._gauge.weights(pods) if pods else np.zeros(0)
+            known = self._cargo[source] = (residents, pods, weights)
+        return known[1], known[2]
