@@ -12,7 +12,7 @@ import msgspec
 from rebalancer.cluster.kinds import MEMORY_NAME
 from rebalancer.cluster.marks import Purpose
 from rebalancer.cluster.snapshot import Snapshot, Store
-from rebalancer.errors import ClusterError
+from rebalancer.errors import ClusterError, InputError
 from rebalancer.executor.handover import withdraw_outdated
 from rebalancer.executor.holds import review_drains
 from rebalancer.executor.recovery import recover, release_expired, undo_everything
@@ -65,6 +65,9 @@ async def run(
             await loop.run()
     except LeaseLost as error:
         session.ending, session.why = Ending.ERROR, str(error)
+    except InputError:
+        session.began = bool(session.moves or session.changes)  # else there is nothing to report
+        raise
     finally:
         result = loop.result()
         if session.began:

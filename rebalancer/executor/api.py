@@ -12,7 +12,7 @@ from rebalancer.kube.client import ApiError, Client, OutcomeUnknown
 
 Document = dict[str, Any]
 MANAGED_BY = {"app.kubernetes.io/managed-by": "rebalancer"}
-MOST_TRIES = 6
+_MOST_TRIES = 6
 
 
 class Api:
@@ -39,10 +39,10 @@ class Api:
 
     async def tries(self) -> AsyncIterator[bool]:
         """Paces the tries at one write, and yields whether this is the last."""
-        for number in range(MOST_TRIES):
+        for number in range(_MOST_TRIES):
             if number > 1:  # the first failure is mostly a conflict, and needs no pause
                 await anyio.sleep(self._timing.retry * 2 ** (number - 2))
-            yield number == MOST_TRIES - 1
+            yield number == _MOST_TRIES - 1
 
 
 def may_pass(error: ClusterError) -> bool:

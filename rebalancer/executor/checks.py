@@ -57,6 +57,9 @@ def cluster_changed(live: Live, move: Move, pod: Pod, planned: Snapshot) -> Bloc
     """Any of these spoils the rest of the wave too."""
     if move.goal is Goal.CONSOLIDATE and _newly_waiting(live, planned):
         return Blocked(Reason.NO_ROOM, "a pod has begun to wait for room")
+    namespace, before = live.namespace(pod.namespace), planned.namespaces.get(pod.namespace)
+    if namespace and before and namespace.metadata.annotations != before.metadata.annotations:
+        return Blocked(Reason.ROLLOUT, "its namespace has changed since the plan was made")
     if not move.target:
         return None
     target = live.node(move.target)

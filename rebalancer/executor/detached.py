@@ -9,6 +9,7 @@ from enum import Enum, auto
 
 import anyio
 
+from rebalancer.cluster.budgets import means_never
 from rebalancer.cluster.marks import DETACHED, TEMPLATE_HASH, is_detached
 from rebalancer.cluster.meta import find_condition
 from rebalancer.cluster.objects import Deployment, PodOwner
@@ -16,7 +17,7 @@ from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.selectors import matches
 from rebalancer.cluster.workloads import Controller
 from rebalancer.errors import ClusterError
-from rebalancer.executor.api import MOST_TRIES
+from rebalancer.executor.live import Live
 from rebalancer.executor.pods import Answer, confirm_ready, evict, put_back
 from rebalancer.executor.results import Ending
 from rebalancer.executor.session import Session
@@ -43,6 +44,16 @@ def cannot_create(controller: Controller | None) -> bool:
     """A quota or a LimitRange refuses its pods, which shows nowhere else."""
     found = find_condition(controller.status.conditions, "ReplicaFailure") if controller else None
     return found is not None and found.status == "True"
+
+
+def barred_by_budget(live: Live, pod: Pod) -> str:
+    """Why no surge may end in its eviction. A spare pod would get round a PDB that means never."""
+    budgets = live.budgets_of(pod)
+    if len(budgets) > 1:
+        return "several PodDisruptionBudgets select it"
+    if budgets and means_never(budgets[0]):
+        return f"PodDisruptionBudget {budgets[0].name} never allows a disruption"
+    return ""
 
 
 class Detached:
@@ -134,6 +145,8 @@ class Detached:
                 pass
             elif not self._deployment:
                 return await self._await_collection()
+            elif why := barred_by_budget(self._live, self.pod):
+                return await self.undo(why, failed=False)
             elif self._covered(self._settle):
                 if end := await self._finish():
                     return end
@@ -205,7 +218,7 @@ class Detached:
                 return self._gone()
             self._in_doubt |= reply.answer is Answer.UNKNOWN
             # A PDB counts the new pod a moment after it is Ready.
-            pause = timing.retry * 2 ** min(tries, MOST_TRIES - 3)
+            pause = timing.retry * 2 ** min(tries, 3)
             out_of_time = min(give_up, session.halted_at + timing.last_wait)
             final = reply.answer in (Answer.REFUSED, Answer.OVERLAP)
             if final or anyio.current_time() + pause > out_of_time:

@@ -7,10 +7,11 @@ from typing import Any, TypeVar
 
 import anyio
 
+from rebalancer.cluster.budgets import BudgetIndex
 from rebalancer.cluster.kinds import PAUSE_NAME
 from rebalancer.cluster.marks import is_detached
 from rebalancer.cluster.meta import OwnerReference
-from rebalancer.cluster.objects import Budget, Node, PodOwner
+from rebalancer.cluster.objects import Budget, Namespace, Node, PodOwner
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.snapshot import Key
 from rebalancer.errors import ClusterError
@@ -33,6 +34,7 @@ class Live:
         self._hosted: dict[str, dict[str, Pod]] = defaultdict(dict)
         self._replica_sets: dict[str, dict[str, PodOwner]] = defaultdict(dict)
         self._ready_at: dict[str, float] = {}
+        self._budget_index: BudgetIndex | None = None
         self._wakers: dict[str, anyio.Event] = {}
 
     @contextmanager
@@ -58,6 +60,15 @@ class Live:
     @property
     def budgets(self) -> dict[Key, Budget]:
         return self._tables["PodDisruptionBudget"]
+
+    def budgets_of(self, pod: Pod) -> list[Budget]:
+        if self._budget_index is None:
+            self._budget_index = BudgetIndex(self.budgets.values())
+        indexed = self._budget_index.selecting(pod.namespace, pod.labels)
+        return [self.budgets[budget.namespace, budget.name] for budget in indexed]
+
+    def namespace(self, name: str) -> Namespace | None:
+        return self._tables["Namespace"].get(("", name))
 
     def node(self, name: str) -> Node | None:
         return self._tables["Node"].get(("", name))
@@ -123,6 +134,8 @@ class Live:
         if kind == "Pod":
             self._file_pod(old, new)
             self._follow_pod(old, new)
+        elif kind == "PodDisruptionBudget" and not (old and new and old.spec == new.spec):
+            self._budget_index = None
         elif kind == "ReplicaSet":
             if old and (parent := old.metadata.controller):
                 self._replica_sets[parent.uid].pop(old.metadata.uid, None)

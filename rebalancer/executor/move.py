@@ -6,14 +6,14 @@ from datetime import timedelta
 import anyio
 from msgspec.structs import replace
 
-from rebalancer.cluster.budgets import BudgetIndex, is_current
+from rebalancer.cluster.budgets import is_current
 from rebalancer.cluster.objects import PodOwner
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.workloads import Workload
 from rebalancer.errors import ClusterError
 from rebalancer.executor.api import is_refusal
 from rebalancer.executor.checks import ready_siblings
-from rebalancer.executor.detached import Detached, End, Fate
+from rebalancer.executor.detached import Detached, End, Fate, barred_by_budget
 from rebalancer.executor.pods import Answer, confirm_ready, detach, evict
 from rebalancer.executor.results import Ending, MoveResult, Outcome
 from rebalancer.executor.rights import turn_off
@@ -60,26 +60,20 @@ class Flight:
         move: Move,
         pod: Pod,
         workload: Workload,
-        budgets: BudgetIndex,
         check: Callable[[], None],
         judge: Judge,
     ) -> None:
         self._session, self._live, self._timing = session, session.live, session.timing
         self._move, self._pod, self._workload = move, pod, workload
         self._check, self._judge = check, judge
-        self._budgets = [
-            (b.namespace, b.name) for b in budgets.selecting(pod.namespace, pod.labels)
-        ]
         self._owner = pod.owner.uid if pod.owner else ""
         self._allowance = start_allowance(pod, workload, session.policy.limits)
         self._known: set[str] = set()  # the controller's pods from before the move
         self._verdict: Verdict | None = None
-        self.acted = False  # the pod has been evicted or detached
         self.result = MoveResult(move, Outcome.SKIPPED)
 
     async def evict(self) -> None:
         await self._evict_old()
-        self.acted = True
         self._set(Outcome.UNWATCHED, "the run ended before its replacement was Ready")
         if not self._move.target:
             await self._judge(None)
@@ -167,17 +161,18 @@ class Flight:
         replica_set = self._workload.controller
         assert isinstance(replica_set, PodOwner)
         detached = Detached(self._session, self._pod, replica_set)
+        end = None
         try:
             await self._detach()
         except ClusterError as error:
             if is_refusal(error):
                 raise self._refused_detachment(error) from None
-            self._session.halt(Ending.ERROR, str(error))
-            end = await detached.undo(str(error), failed=False)  # it may have taken effect
+            self._session.halt(Ending.ERROR, str(error))  # it may have taken effect
         else:
-            self.acted = True
             self._set(Outcome.STRANDED, "the run ended before it could be put back")
-            end = await self._see_surge_through(detached)
+            with self._session.guard():
+                end = await self._see_surge_through(detached)
+        end = end or await detached.undo(self._session.why, failed=False)
         self._set_surge_end(end)
         if end.fate is Fate.EVICTED:
             await self._await_aftermath()
@@ -189,6 +184,8 @@ class Flight:
         self._check()
         pod = self._live.pod(self._pod)
         assert pod and deployment
+        if why := barred_by_budget(self._live, pod):
+            raise Skip(Blocked(Reason.BUDGET, why), lasting=True)
         self._known = self._live.uids_of(self._owner)
         lasts = timedelta(seconds=self._allowance + self._settle)
         if not await detach(session, pod, deployment, self._timing.now() + lasts):
@@ -274,7 +271,7 @@ class Flight:
         return self._pod.spec.termination_grace_period_seconds if grace is None else grace
 
     def _budgets_are_current(self) -> bool:
-        return all(map(is_current, filter(None, map(self._live.budgets.get, self._budgets))))
+        return all(map(is_current, self._live.budgets_of(self._pod)))
 
     async def _await_aftermath(self) -> None:
         """The next plan needs the old pod's room, and a PDB that has counted the new one."""
@@ -287,7 +284,7 @@ class Flight:
 
         def counted() -> bool:
             ready = len(ready_siblings(self._live, self._pod, self._workload))
-            budgets = filter(None, map(self._live.budgets.get, self._budgets))
+            budgets = self._live.budgets_of(self._pod)
             return all(
                 b.status.current_healthy >= min(ready, b.status.expected_pods) for b in budgets
             )

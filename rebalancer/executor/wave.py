@@ -8,7 +8,6 @@ import anyio
 from anyio.abc import TaskStatus
 from msgspec.structs import replace
 
-from rebalancer.cluster.budgets import BudgetIndex
 from rebalancer.cluster.memory import Landing, Subject
 from rebalancer.cluster.meta import OwnerReference
 from rebalancer.cluster.pods import Pod
@@ -37,7 +36,6 @@ class Wave:
         self._session, self._rights = session, rights
         self._snapshot, self._planner, self._progress = snapshot, planner, run
         self._workloads: Workloads | None = None
-        self._budgets = BudgetIndex(snapshot.budgets.values())
         self._methods = session.policy.methods  # as the planner was given them
         self._moved: set[str] = set()
         self._spoilt = False  # the planner's picture of the cluster is no longer true
@@ -92,10 +90,10 @@ class Wave:
             return verdict
 
         check = partial(self._check, move, pod, workload)
-        flight = Flight(session, move, pod, workload, self._budgets, check, judge)
-        session.observer.move_started(move)
+        flight = Flight(session, move, pod, workload, check, judge)
         try:
             with session.guard():
+                session.observer.move_started(move)
                 try:
                     await self._prepare(move, check)
                     await (flight.surge() if move.method is Method.SURGE else flight.evict())
@@ -108,6 +106,8 @@ class Wave:
             if result.outcome is Outcome.SKIPPED and not result.detail:
                 result = replace(result, detail=session.why)
             self._record(result, pod, workload)
+            with session.guard():
+                session.observer.move_ended(result)
         if not launched:
             task_status.started()
 
@@ -176,7 +176,6 @@ class Wave:
         session, move = self._session, result.move
         self.results.append(result)
         session.moves.append(result)
-        session.observer.move_ended(result)
         if result.outcome.disturbed:
             at = session.timing.now()
             landing = Landing(move.workload, move.source, result.landed, at, move.goal)

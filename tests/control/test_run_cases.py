@@ -1,10 +1,15 @@
 """Small clusters that an eviction on hope gets wrong."""
 
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
 from rebalancer.cluster.memory import Subject
 from rebalancer.executor.results import Ending, Outcome
 from rebalancer.planner.plan import Method
 from rebalancer.planner.reasons import Reason
 from testbed import runs
+from testbed.api import path_of
 from testbed.proxy import FaultProxy
 from testbed.world import HOST, ZONE, World
 
@@ -117,3 +122,71 @@ def test_a_namespace_selector_that_is_not_enforced_costs_one_disruption_at_most(
     assert any("namespace's node selector" in note for note in first.notes)
     assert [b.subject for b in runs.memory(cluster).backoffs] == [Subject.NAMESPACE]
     assert Reason.SELECTOR_NOT_ENFORCED in {r.reason for r in second.remaining.refusals}
+
+
+def test_a_move_takes_at_most_five_api_calls(cluster):
+    world = runs.with_tainted_node()
+    for number in range(20):
+        world.deployment(f"lone{number}", on=["old"], cpu=0.01)
+        world.deployment(f"pair{number}", on=["old", "new"], cpu=0.01, strategy=runs.EVICTS)
+    cluster.load(world)
+
+    result = runs.run(cluster)
+
+    assert [one.outcome for one in result.moves] == [Outcome.DONE] * 40
+    assert result.api_calls <= 5 * 40
+
+
+def test_a_replacement_that_is_ready_on_a_bad_node_is_kept_and_reported(cluster):
+    world = runs.with_system_pool()
+    world.deployment("app", on=["system"])
+    cluster.kubelets.start_delay = 0
+    cluster.load(world, scheduler_config=scheduler_that_sends_all_to("system"))
+
+    def hold_the_reply(call):
+        if runs.is_detaching(call):
+            cluster.wait_for(lambda: cluster.record.ready["app"] == 2)
+            cluster.settle(quiet=0.2)
+
+    with FaultProxy(cluster.kubeconfig) as proxy:
+        proxy.after_write = hold_the_reply
+        result = runs.run(proxy, runs.SYSTEM_POOL)
+
+    assert runs.outcomes(result) == {"app": [Outcome.MISSED]}
+    assert cluster.record.evicted == [runs.first_pod("app")]
+    assert not cluster.record.not_by_eviction
+
+
+def test_a_replacement_that_stops_being_ready_does_not_cost_the_old_pod(cluster):
+    world = runs.with_tainted_node()
+    world.deployment("app", on=["old"], spec={"minReadySeconds": 2})
+    cluster.load(world)
+
+    def fail_once_ready():
+        cluster.wait_for(lambda: cluster.record.ready["app"] == 2)
+        (new,) = (pod for pod in cluster.pods("app") if pod["spec"]["nodeName"] == "new")
+        unready = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
+        cluster.api.patch(f"{path_of(new)}/status", unready)
+
+    with ThreadPoolExecutor() as pool:
+        failing = pool.submit(fail_once_ready)
+        result = runs.run(cluster, runs.limited(start_timeout=4))
+        failing.result()
+
+    assert runs.outcomes(result) == {"app": [Outcome.UNDONE]}
+    assert cluster.homes("app") == ["old"]
+    assert not cluster.record.outages
+
+
+def test_a_fault_in_a_listener_still_puts_the_pod_back(cluster):
+    world = runs.with_tainted_node()
+    world.deployment("never-ready", on=["old"])
+    cluster.load(world)
+
+    def closed_terminal(*_):
+        raise BrokenPipeError
+
+    with pytest.raises(BrokenPipeError):
+        runs.run(cluster, observer=runs.watching(move_landed=closed_terminal))
+
+    assert runs.marks(cluster) == []

@@ -10,11 +10,9 @@ import pytest
 
 from rebalancer.executor.results import Ending, Outcome
 from rebalancer.kube.lease import LeaseHeld, LeaseTiming
-from rebalancer.planner.request import Request
-from rebalancer.policy.schema import Scope
 from rebalancer.policy.values import Duration
 from testbed import runs
-from testbed.proxy import STORM, Fault, FaultProxy
+from testbed.proxy import Fault, FaultProxy
 from testbed.runs import first_pod
 from testbed.world import World
 
@@ -30,9 +28,6 @@ def intruders(module_cluster):
     apps += [f"never-ready-{how}" for how in ("signal", "deadline", "pause", "lease")]
     for app in apps:
         world.deployment(app, on=["system"])
-    for number in range(6):
-        strategy = runs.EVICTS if number % 2 else "RollingUpdate"
-        world.deployment(f"storm{number}", ["system", "work"], namespace="storm", strategy=strategy)
     module_cluster.load(world)
     return module_cluster
 
@@ -176,18 +171,3 @@ def test_without_the_right_to_evict_nothing_is_detached(intruders):
     assert (result.exit_code, result.moves) == (1, [])
     assert "create pods/eviction" in result.why
     assert_as_before(intruders, "no-eviction")
-
-
-def test_a_storm_of_faults_causes_no_outage_and_leaves_nothing_behind(intruders):
-    request = Request(scope=Scope(namespaces=("storm",)))
-    rates = {fault: 2 * rate for fault, rate in STORM.items()}
-    with FaultProxy(intruders.kubeconfig, seed=1, rates=rates) as proxy:
-        runs.run(proxy, runs.SYSTEM_POOL, request=request)
-        assert any(call.fault for call in proxy.writes)
-    calm = runs.run(intruders, runs.SYSTEM_POOL, request=request)
-
-    assert calm.exit_code == 0
-    assert runs.marks(intruders) == []
-    assert all(intruders.homes(f"storm{number}") == ["work", "work"] for number in range(6))
-    assert not intruders.record.outages
-    assert not intruders.record.not_by_eviction

@@ -29,7 +29,7 @@ def build():
     world.node("old", taints=["retired:NoSchedule"], labels={"disk": "fast"})
     world.node("new", cpu=16)
     world.node("fast", pool="fast", labels={"disk": "fast"}, taints=["fast:NoSchedule"])
-    plain = ("plain", "budgeted", "deleted", "never-ready", "replacement-killed")
+    plain = ("plain", "budgeted", "deleted", "never-ready", "replacement-killed", "frozen")
     for name in (*plain, "scaled-up", "scaled-to-zero", "re-applied", "rolled-out"):
         world.deployment(name, on=["old"])
     world.deployment("rolled-out-boldly", on=["old"], strategy=BOLD)
@@ -56,6 +56,8 @@ def surged(request, module_cluster):
             cluster.api.patch(world.get("Deployment", app), {"spec": edits.pop(app)})
         elif app == "deleted":
             cluster.api.delete(world.get("Deployment", app))
+        elif app == "frozen":
+            cluster.api.create(World().pdb(app, maxUnavailable=0))
         elif app == "replacement-killed":
             (new,) = (pod for pod in cluster.pods(app) if pod["metadata"]["name"] != move.pod)
             cluster.api.delete(new)
@@ -134,6 +136,12 @@ def test_a_surge_that_cannot_work_is_undone_and_backed_off(surged, app, why):
     assert [owner["kind"] for owner in pod["metadata"]["ownerReferences"]] == ["ReplicaSet"]
     backed_off = [backoff.name for backoff in runs.memory(surged.cluster).backoffs]
     assert surged.first[app].move.workload in backed_off
+
+
+def test_a_budget_that_means_never_is_not_got_round(surged):
+    assert runs.outcomes(surged.result)["frozen"] == [Outcome.UNDONE]
+    assert surged.cluster.homes("frozen") == ["old"]
+    assert not surged.cluster.record.disruptions["frozen"]
 
 
 def test_a_surge_is_one_patch_one_eviction_and_one_event(surged):
