@@ -24,6 +24,8 @@ from rebalancer.scheduler.nodes import Mask
 
 # New taints for one move. Where the scheduler samples, a lesser goal is not worth many.
 _MOST_TAINTS, _FEW_TAINTS = 200, 2
+# Scores drift by a few points as old pods go, so a bad node that comes this close is steered off.
+_DRIFT = 3
 SAMPLED = "the scheduler looks at only some nodes of a cluster this large"
 
 
@@ -163,10 +165,14 @@ class Mover:
             best = standing.best(ideal(good) if ideal else good)
             if not np.array_equal(best, good):
                 extra = _FEW_TAINTS if prediction.sampled else _MOST_TAINTS
-                steered = steer(board, prediction, best, avoided, extra)
-        if steered := steered or steer(board, prediction, good, avoided, most):
+                steered = steer(board, prediction, best, avoided, extra, 0)
+                if steered and (prediction.likely(steered[0], _DRIFT) & ~good).any():
+                    steered = steer(board, prediction, best, avoided, extra, _DRIFT)
+        for margin in (0,) if prediction.sampled else (_DRIFT, 0):
+            steered = steered or steer(board, prediction, good, avoided, most, margin)
+        if steered:
             proposal.avoided, proposal.likely = steered
-            proposal.good = good
+            proposal.good = wanted
             proposal.target = prediction.draw(proposal.avoided, board.changes)
             return None
         node = int((prediction.likely(avoided) & ~good).argmax())

@@ -29,7 +29,7 @@ _WAITING_COUNTS_FOR = timedelta(minutes=15)  # a pod that has waited longer is n
 class Selection:
     """`movers` are the consolidation goals of the profiles. The first sets the ceiling."""
 
-    def __init__(self, movers: list[Mover], failed: dict[int, Holder]) -> None:
+    def __init__(self, movers: list[Mover], failed: dict[int, Holder], only: int | None) -> None:
         self._movers, self._failed = movers, failed
         self.board = movers[0].board
         self._settings = movers[0].profile.goals.consolidate
@@ -42,7 +42,8 @@ class Selection:
         self.holder = cache(self._holder)
         self.fleet = self._fleet()
         self._packing = Packing(self.fleet)
-        self.order = self._choose()
+        self.resumed = False  # it is the choice that this run has begun on
+        self.order = self._choose(only)
         self.bookings = {self.pods[str(uid)]: at for uid, at in self._packing.targets.items()}
 
     def tenants(self, node: int) -> list[Pod]:
@@ -80,7 +81,7 @@ class Selection:
         detail = f"the nodes that its pods can use would be over {self._settings.ceiling:g}% full"
         return None, Blocked(Reason.NO_ROOM, detail)
 
-    def _choose(self) -> list[int]:
+    def _choose(self, only: int | None) -> list[int]:
         """Begun nodes first. A run keeps to its choice until all of it is done."""
         board, packing, progress = self.board, self._packing, self.board.progress
         index = board.table.index
@@ -90,9 +91,11 @@ class Selection:
         hints = {uid: index[name] for uid, name in progress.bookings.items() if name in index}
         packing.free_in_turn(under_way, hints)  # type: ignore[arg-type]
         first = packing.freed
-        if not any(node in chosen and not is_emptied(board, node) for node in first):
+        self.resumed = any(node in chosen and not is_emptied(board, node) for node in first)
+        if not self.resumed:
             open_to_us = np.logical_or.reduce(list(self._underused.values())) & self.fleet.kept
             candidates = (open_to_us & board.in_mode[Mode.PACK]).nonzero()[0].tolist()
+            candidates = candidates if only is None else [only]
             if not self._trouble:
                 packing.choose([node for node in candidates if node not in first], board.occupants)
         rest = [node for node in packing.freed if node not in first]

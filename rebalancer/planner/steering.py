@@ -10,19 +10,18 @@ _ROUNDS = 3  # a taint can rescale every node's score, and so call for more tain
 
 
 def steer(
-    board: Board, prediction: Prediction, good: Mask, avoided: Mask, most: int
+    board: Board, prediction: Prediction, good: Mask, avoided: Mask, most: int, margin: int
 ) -> tuple[Mask, Mask] | None:
     """The nodes to have our taint, at most `most` of them anew, and the likely landings then."""
-    likely = prediction.likely(avoided)
-    if not (likely & ~good).any():
-        return avoided, likely
+    if not ((likely := prediction.likely(avoided, margin)) & ~good).any():
+        return avoided, prediction.likely(avoided) if margin else likely
     if not prediction.steerable:
         return None
     trial = avoided & (~good | board.held)
     for _ in range(_ROUNDS):
         totals = prediction.totals(trial)
         bar = prediction.bar(np.where(good, totals, -1))
-        rivals = (totals >= bar) & ~good
+        rivals = (totals >= max(bar - margin, 0)) & ~good
         if bar < 0 or not rivals.any():
             return None if bar < 0 else (trial, prediction.likely(trial))
         fresh = rivals & ~trial & board.taintable

@@ -96,10 +96,10 @@ class Prediction:
         size = self._scheduler.sample
         return min(worst_best(totals[ring], size) for ring in self._rings) - _SAMPLING_MARGIN
 
-    def likely(self, avoided: Mask) -> Mask:
-        """The nodes that it may land on."""
+    def likely(self, avoided: Mask, margin: int = 0) -> Mask:
+        """The nodes that it may land on, were scores up to `margin` points off."""
         totals = self.totals(avoided)
-        return totals >= max(self.bar(totals), 0)
+        return totals >= max(self.bar(totals) - margin, 0)
 
     def draw(self, avoided: Mask, turn: int) -> int:
         """One likely node. Over many turns a large cluster is sampled as the scheduler would."""

@@ -21,7 +21,7 @@ from rebalancer.scheduler.filters import fits
 from rebalancer.scheduler.nodes import Ints, Mask
 
 _REHEARSED_AHEAD = 500  # pods, before the first move: a choice that changes later moves pods twice
-_MOST_CHOICES = 4
+_MOST_CHOICES, _MOST_ALONE = 4, 30
 
 
 class Consolidation(Pursuit):
@@ -47,12 +47,29 @@ class Consolidation(Pursuit):
         self._changes = board.changes
         for _ in range(_MOST_CHOICES):
             selection = self._select()
-            ahead = np.cumsum(board.occupants[selection.order]) <= _REHEARSED_AHEAD
-            unbegun = [n for n, soon in zip(selection.order, ahead, strict=True) if soon]
-            if board.progress.doomed:
+            if selection.resumed or self._passes(selection):
                 break
-            if not [node for node in unbegun if not self._rehearse(selection, node)]:
-                break
+        # A node may have failed only because of the others that were to go with it.
+        failed = self._failed
+        for node in sorted(failed)[:_MOST_ALONE]:
+            if self._has_work():
+                return
+            self._failed = {other: why for other, why in failed.items() if other != node}
+            self._passes(self._select(only=node))
+            failed = failed | self._failed if node in self._failed else self._failed
+        if not self._has_work() and failed:
+            self._failed = failed
+            self._passes(self._select())
+
+    def _passes(self, selection: Selection) -> bool:
+        """Rehearses the first nodes of a choice, and gives up those that fail."""
+        ahead = np.cumsum(self.board.occupants[selection.order]) <= _REHEARSED_AHEAD
+        nodes = [node for node, soon in zip(selection.order, ahead, strict=True) if soon]
+        return not [node for node in nodes if not self._rehearse(selection, node)]
+
+    def _has_work(self) -> bool:
+        board, nodes = self.board, self._selection.order if self._selection else []
+        return any(board.doomed[n] and not (board.held[n] and is_emptied(board, n)) for n in nodes)
 
     def moves(self) -> Iterator[Proposal]:
         board, selection = self.board, self._selection
@@ -104,10 +121,10 @@ class Consolidation(Pursuit):
     def _may_hold(self) -> bool:
         return self.board.request.max_moves != 0 and self.board.policy.limits.moves != 0
 
-    def _select(self) -> Selection:
+    def _select(self, only: int | None = None) -> Selection:
         board = self.board
         board.doomed = board.held.copy()
-        selection = self._selection = Selection(self._movers, self._failed)
+        selection = self._selection = Selection(self._movers, self._failed, only)
         chosen = board.table.nowhere.copy()
         chosen[selection.order] = True
         for node in (board.held & ~chosen).nonzero()[0].tolist():
@@ -183,7 +200,7 @@ class Consolidation(Pursuit):
         if isinstance(result, Blocked) and result is not LATER and (wanted & ~unbooked).any():
             result = mover.place(permit, standing, wanted, why)  # a begun node comes first
         if isinstance(result, Proposal):
-            result.holds = selection.whole_nodes
+            result.holds, result.good = selection.whole_nodes, wanted
         return result
 
     def _spread_out(self, selection: Selection, standing: Standing, nodes: Mask) -> Mask:
