@@ -13,6 +13,8 @@ from rebalancer.scheduler.census import Presence
 def is_handed_over(board: Board, pod: Pod) -> bool:
     if pod.namespace != SYSTEM_NAMESPACE or not board.policy.methods.hand_over:
         return False
+    if not board.taintable[board.node_of(pod)]:
+        return False  # the PDB lasts as long as its node's taint
     workload = board.workloads.of(pod)
     users = [b for other in workload.pods for b in board.budgets(other) if not is_temporary(b)]
     if workload.replicas < 2 or not can_hand_over(workload, users):

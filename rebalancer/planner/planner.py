@@ -25,7 +25,6 @@ from rebalancer.planner.limits import Limiter, counts_for
 from rebalancer.planner.methods import Methods
 from rebalancer.planner.mover import Mover, Proposal
 from rebalancer.planner.plan import HandOver, Hold, Method, Move, Plan, Refusal
-from rebalancer.planner.protections import MOST_HOPS
 from rebalancer.planner.pursuit import Pursuit
 from rebalancer.planner.reasons import Blocked, Reason
 from rebalancer.planner.request import Progress, Request, Verdict
@@ -229,8 +228,7 @@ class Planner:
         progress.departures.add(old.uid)
         if not new:
             return
-        hops = MOST_HOPS if move.goal is Goal.CONSOLIDATE else 1  # a packed pod stays put
-        progress.arrivals[new.uid] = progress.arrivals.get(old.uid, 0) + hops
+        progress.arrivals[new.uid] = (*progress.arrivals.get(old.uid, ()), move.goal)
         progress.left.setdefault(move.workload, set()).add(old.node)
         progress.reached.setdefault(new.node, set()).add(move.workload)
         if board.readings and old.node in board.table.index:

@@ -29,7 +29,7 @@ _LIFTED_BY_EVICT = frozenset(Protection) - {
 }
 _STAYS_FOR = timedelta(hours=6)
 _LONG_UNREADY = timedelta(minutes=15)
-MOST_HOPS = 2
+_MOST_HOPS = 2
 _SCRATCH = re.compile(r"(^|[/._-])(tmp|temp|scratch|cache|caches|run|log|logs)($|[/._-])")
 
 
@@ -225,7 +225,8 @@ def recently_moved(case: Case) -> Blocked | None:
 
 def restless(case: Case) -> Blocked | None:
     """Bounds a run, whatever the cluster's rules make of each other."""
-    if case.board.progress.arrivals.get(case.pod.uid, 0) >= MOST_HOPS:
+    hops = case.board.progress.arrivals.get(case.pod.uid, ())
+    if len(hops) >= _MOST_HOPS or (case.goal is Goal.CONSOLIDATE and case.goal in hops):
         return Blocked(Reason.LIMIT, "it has already been moved in this run")
     return None
 

@@ -27,7 +27,8 @@ class Progress:
     skipped: dict[str, Blocked] = field(default_factory=dict)
     waves: int = 0
     moves: Counter[tuple[str, ...]] = field(default_factory=Counter)  # by what limits count
-    arrivals: dict[str, int] = field(default_factory=dict)  # by uid: the moves that led to it
+    # By the uid of each replacement: the goals of the moves that led to it.
+    arrivals: dict[str, tuple[Goal, ...]] = field(default_factory=dict)
     departures: set[str] = field(default_factory=set)  # uids of the pods that were moved
     left: dict[str, set[str]] = field(default_factory=dict)  # by workload: nodes that it left
     reached: dict[str, set[str]] = field(default_factory=dict)  # by node: who landed there

@@ -206,15 +206,14 @@ class Consolidation(Pursuit):
     def _spread_out(self, selection: Selection, standing: Standing, nodes: Mask) -> Mask:
         """Those that keep its workload on two nodes and zones, and its zone spread."""
         board, source = self.board, standing.source
-        others = [
-            self._bookings.get(pod, board.node_of(pod))
-            for pod in standing.workload.pods
-            if pod is not standing.pod and pod.node in board.table.index
-        ]
-        apart = keeps_apart(
-            others, self._bookings.get(standing.pod, source), selection.fleet, nodes
-        )
-        apart = keeps_apart(others, source, selection.fleet, apart)
+        index, arrivals = board.table.index, board.progress.arrivals
+        siblings = [p for p in standing.workload.pods if p is not standing.pod and p.node in index]
+        others = [self._bookings.get(pod, index[pod.node]) for pod in siblings]
+        apart = keeps_apart(others, source, selection.fleet, nodes)
+        if any(pod in self._bookings or pod.uid in arrivals for pod in siblings):
+            # They may have taken its zone, counting on it to go where it is booked.
+            booked = self._bookings.get(standing.pod, source)
+            apart = keeps_apart(others, booked, selection.fleet, apart)
         if (zone_cost := faults.total(standing.zone_crowds)) is not None:
             apart = apart & standing.no_worse(zone_cost)
         kept = board.usable & ~standing.idle
