@@ -56,6 +56,13 @@ def running_cluster() -> Iterator["Cluster"]:
             cluster.kubelets.close()
 
 
+def environment_for(kubeconfig: Path) -> dict[str, str]:
+    """For a subprocess that must reach this cluster and no other."""
+    foreign = ("KUBERNETES_SERVICE_", "REBALANCER_")
+    kept = {key: value for key, value in os.environ.items() if not key.startswith(foreign)}
+    return kept | {"KUBECONFIG": str(kubeconfig)}
+
+
 class Cluster:
     wait_for = staticmethod(wait_for)
 
@@ -206,10 +213,7 @@ class Cluster:
         return done
 
     def environment(self, kubeconfig: Path | None = None) -> dict[str, str]:
-        """For a subprocess that must reach this cluster and no other."""
-        foreign = ("KUBERNETES_SERVICE_", "REBALANCER_")
-        kept = {key: value for key, value in os.environ.items() if not key.startswith(foreign)}
-        return kept | {"KUBECONFIG": str(kubeconfig or self.kubeconfig)}
+        return environment_for(kubeconfig or self.kubeconfig)
 
     def token_for(self, service_account: str) -> str:
         """A token for "namespace/name". The account is created if it is missing."""
