@@ -70,14 +70,17 @@ def main(count: int) -> None:
             with ThreadPoolExecutor(8) as pool:
                 list(pool.map(change, range(CHANGES_PER_SECOND * SECONDS)))
 
-        def grow() -> None:
-            cluster.add(World().nodes("new-0", "new-1", age="0s"))
+        def taint() -> None:
+            for node in world.all("Node")[:10]:
+                cluster.api.patch(
+                    node, {"spec": {"taints": [{"key": "x", "effect": "NoSchedule"}]}}
+                )
             cluster.wait_for(lambda: runs_ended() >= 2, 900)
 
         measure("start and first run", lambda: cluster.wait_for(runs_ended, 900))
         measure("idle", lambda: time.sleep(SECONDS))
         measure(f"{CHANGES_PER_SECOND * SECONDS} pod changes", churn)
-        measure("two nodes join", grow)
+        measure("ten nodes are tainted", taint)
         print(f"peak memory {memory(watch.pid, 'VmHWM')}, slowest probe {max(probes):.2f} s")
 
         events = [json.loads(line) for line in log.read_text().splitlines()]
