@@ -6,7 +6,6 @@ from fnmatch import fnmatchcase
 
 from rebalancer.audit.budget_checks import check_budgets
 from rebalancer.audit.catalogue import CHECKS
-from rebalancer.audit.commands import some
 from rebalancer.audit.daemonset_checks import check_daemon_sets, overhead
 from rebalancer.audit.findings import AuditResult, Finding
 from rebalancer.audit.namespace_checks import check_namespaces
@@ -18,6 +17,7 @@ from rebalancer.cluster.marks import SILENCE
 from rebalancer.cluster.meta import Object
 from rebalancer.cluster.snapshot import Snapshot
 from rebalancer.policy.schema import Policy
+from rebalancer.words import some
 
 _GROUPS = (
     check_daemon_sets,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import combinations
 
 from rebalancer.audit.catalogue import NEVER_ALLOWS, OVERLAP, SELECTS_NOTHING
-from rebalancer.audit.commands import Target, counted, kubectl, patch, some, target_of
+from rebalancer.audit.commands import Target, kubectl, patch, target_of
 from rebalancer.audit.findings import Finding, Fix
 from rebalancer.audit.platforms import is_managed
 from rebalancer.audit.survey import Survey
@@ -15,6 +15,7 @@ from rebalancer.cluster.objects import Budget, Deployment, PodOwner
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.selectors import Requirement, selector_text
 from rebalancer.cluster.snapshot import Key
+from rebalancer.words import count, some
 
 
 def check_budgets(survey: Survey) -> Iterator[Finding]:
@@ -56,7 +57,7 @@ def never_allows(survey: Survey, budget: Budget) -> str:
         expected = max(1, sum(sizes.values()))
     if desired_healthy(budget, expected) < expected:
         return ""
-    return f"It has {rule_text(budget)}, over {counted(expected, 'replica')}"
+    return f"It has {rule_text(budget)}, over {count(expected, 'replica')}"
 
 
 def loosen(survey: Survey, budget: Budget) -> Fix:
@@ -101,7 +102,7 @@ def _overlaps(survey: Survey) -> Iterator[Finding]:
         if not is_managed(changed):
             yield OVERLAP.found(
                 "/".join(_target(changed)),
-                f"PDBs {changed.name} and {kept.name} select the same {counted(len(pods), 'pod')}",
+                f"PDBs {changed.name} and {kept.name} select the same {count(len(pods), 'pod')}",
                 [f"Both select {some([pod.name for pod in pods])}"],
                 _separate(changed, kept, survey.covered[changed.namespace, changed.name], pods),
             )

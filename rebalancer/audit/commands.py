@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -79,13 +79,3 @@ def target_of(workload: Workload) -> Target:
 
 def daemon_set_target(daemon_set: PodOwner) -> Target:
     return daemon_set.namespace, "DaemonSet", daemon_set.name
-
-
-def some(names: Sequence[str], shown: int = 5) -> str:
-    """For evidence: a, b, c and 7 more."""
-    more = f" and {len(names) - shown} more" if len(names) > shown else ""
-    return ", ".join(names[:shown]) + more
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"

@@ -8,13 +8,11 @@ from dataclasses import dataclass
 from rebalancer.audit.catalogue import GPU_AGENT, HEMMED_IN, NO_NODE, OVERHEAD, UNUSED_DRIVER
 from rebalancer.audit.commands import (
     annotate,
-    counted,
     daemon_set_target,
     kubectl,
     patch_pods,
     require,
     shell,
-    some,
     target_of,
 )
 from rebalancer.audit.findings import Finding, Fix, Overhead
@@ -25,6 +23,7 @@ from rebalancer.autoscaler.providers import CONTROL_PLANE, POOL_LABELS
 from rebalancer.cluster.objects import Node, PodOwner
 from rebalancer.cluster.quantities import CPU, MEMORY, amounts, is_gpu
 from rebalancer.cluster.selectors import Requirement, selector_text
+from rebalancer.words import count, some
 
 PARKED = "rebalancer/parked"  # a node selector that stops a DaemonSet without deleting it
 _GPU_AGENT = re.compile(r"(nvidia|gpu|k8s)-device-plugin|gpu-plugin|dcgm-exporter")
@@ -113,7 +112,7 @@ def _gpu_agent(survey: Survey, daemon_set: PodOwner, nodes: frozenset[str]) -> I
         )
     yield GPU_AGENT.found(
         _subject(daemon_set),
-        f"DaemonSet {daemon_set.name} runs on {counted(len(without), 'node')} without GPUs",
+        f"DaemonSet {daemon_set.name} runs on {count(len(without), 'node')} without GPUs",
         [f"No GPUs on {some([node.name for node in without])}"],
         fix,
         survey.monthly_share(spec.requests, [node.name for node in without]),
@@ -176,7 +175,7 @@ def _unused_driver(
         return  # the provider's, and not known to be optional
     yield UNUSED_DRIVER.found(
         _subject(daemon_set),
-        f"Nothing uses {driver}, which {daemon_set.name} runs on {counted(len(nodes), 'node')}",
+        f"Nothing uses {driver}, which {daemon_set.name} runs on {count(len(nodes), 'node')}",
         [f"No PersistentVolume, claim or inline volume names {driver}"],
         fix,
         survey.monthly_share(spec.requests, nodes),
@@ -207,7 +206,7 @@ def _hemmed_in(survey: Survey, daemon_set: PodOwner, nodes: frozenset[str]) -> I
     pinned = " Its other workloads get the selector first, which rolls them out." if others else ""
     yield HEMMED_IN.found(
         _subject(daemon_set),
-        f"DaemonSet {daemon_set.name} is kept off {counted(len(uncovered), 'node')}",
+        f"DaemonSet {daemon_set.name} is kept off {count(len(uncovered), 'node')}",
         evidence,
         Fix(f"Give namespace {namespace} an empty node selector.{pinned}", (*commands,)),
     )

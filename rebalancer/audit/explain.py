@@ -3,7 +3,7 @@
 from collections import Counter
 from datetime import datetime
 
-from rebalancer.audit.commands import Target, counted, some
+from rebalancer.audit.commands import Target
 from rebalancer.audit.explain_nodes import explain_node
 from rebalancer.audit.explain_pods import PodExplainer
 from rebalancer.audit.explanation import Explanation, Fact, PodExplanation
@@ -16,6 +16,7 @@ from rebalancer.cluster.snapshot import Snapshot
 from rebalancer.planner.planner import make_plan
 from rebalancer.policy.schema import Policy
 from rebalancer.scheduler.quota import quota_shortfall
+from rebalancer.words import count, some
 
 _PLACEMENTS = 3  # for a workload; its replicas' are much alike
 
@@ -61,7 +62,7 @@ def _summed_up(told: list[PodExplanation], moving: set[str]) -> str:
         return f"held ({pod.reason})" if pod.reason else "with no need to move"
 
     parts = (f"{count} {what}" for what, count in Counter(map(fate, told)).items())
-    return f"Of its {counted(len(told), 'pod')}: {', '.join(parts)}."
+    return f"Of its {count(len(told), 'pod')}: {', '.join(parts)}."
 
 
 def _why_no_pods(survey: Survey, subject: Target) -> str:
@@ -72,7 +73,7 @@ def _why_no_pods(survey: Survey, subject: Target) -> str:
     refused = refused or quota_shortfall(board.quotas.get(workload.namespace, []), spec, [], None)
     if refused:
         return f"It has no pods, because the API server refuses them: {refused}."
-    return f"It wants {counted(workload.replicas, 'pod')} and has none; its events may say why."
+    return f"It wants {count(workload.replicas, 'pod')} and has none; its events may say why."
 
 
 def _facts(survey: Survey, pods: list[Pod]) -> list[Fact]:

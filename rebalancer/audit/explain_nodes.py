@@ -3,7 +3,6 @@
 from msgspec.structs import replace
 
 from rebalancer.audit import remedies
-from rebalancer.audit.commands import counted, some
 from rebalancer.audit.explain_pods import PodExplainer
 from rebalancer.audit.explanation import Explanation, Fact, PodExplanation
 from rebalancer.audit.placement import fits_elsewhere, placement_of
@@ -14,6 +13,7 @@ from rebalancer.autoscaler.pauses import is_leaving
 from rebalancer.planner.plan import Plan
 from rebalancer.planner.reasons import Reason
 from rebalancer.policy.schema import Goal
+from rebalancer.words import count, some
 
 
 def explain_node(survey: Survey, plan: Plan, name: str) -> Explanation:
@@ -70,7 +70,7 @@ def _fate(survey: Survey, name: str, stranded: list[str]) -> tuple[str, list[str
         return f"It stays: it is {used:.0%} requested, and {limit}.", []
     if blockers := obstacles(survey, name):
         (first, obstacle), more = blockers[0], len(blockers) - 1
-        others = f" (nor {counted(more, 'other pod')})" if more else ""
+        others = f" (nor {count(more, 'other pod')})" if more else ""
         answer = f"the autoscaler will not drain {first.namespace}/{first.name}{others}"
         fixes = [cure(survey, *blocker) for blocker in blockers]
         lines = [line for fix in fixes for line in remedies.as_lines(fix)]
@@ -88,7 +88,7 @@ def _facts(survey: Survey, plan: Plan, name: str) -> list[Fact]:
     load = next(load for load in plan.nodes if load.name == name)
     state = ("Ready" if node.ready else "NotReady") + (", cordoned" * node.spec.unschedulable)
     facts = {
-        "Pool": f"{pool.name}, of {counted(len(pool.nodes), 'node')}",
+        "Pool": f"{pool.name}, of {count(len(pool.nodes), 'node')}",
         "Mode": f"{pool.mode}: {pool.why}",
         "Paused": pool.paused,
         "State": state,

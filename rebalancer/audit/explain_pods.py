@@ -3,7 +3,6 @@
 from collections import defaultdict
 
 from rebalancer.audit import remedies
-from rebalancer.audit.commands import counted
 from rebalancer.audit.explanation import Placement, PodExplanation
 from rebalancer.audit.placement import placement_of
 from rebalancer.audit.survey import Survey
@@ -17,6 +16,7 @@ from rebalancer.planner.plan import Move, Plan, Refusal
 from rebalancer.planner.reasons import Blocked, Reason
 from rebalancer.policy.schema import Goal
 from rebalancer.scheduler.newcomer import Newcomer
+from rebalancer.words import count
 
 
 class PodExplainer:
@@ -96,9 +96,9 @@ class PodExplainer:
             return f"It is Pending at the scheduling gate {gates[0].name}.", [advice]
         if not placement.best:
             tally = ", ".join(f"{r.nodes} {r.filter}" for r in placement.rejections)
-            answer = f"It is Pending: it fits none of {counted(placement.nodes, 'node')} ({tally})."
+            answer = f"It is Pending: it fits none of {count(placement.nodes, 'node')} ({tally})."
             return answer, remedies.for_misfit(self._survey, pod.spec, placement)
-        fits = f"It is Pending, though it fits {counted(placement.feasible, 'node')}"
+        fits = f"It is Pending, though it fits {count(placement.feasible, 'node')}"
         if doubt := self._board.scheduler.doubt(Newcomer(pod.namespace, pod.labels, pod.spec)):
             return f"{fits} as far as can be told: {doubt}.", []
         advice = "If it stays Pending, check that its scheduler is running."

@@ -15,11 +15,9 @@ from rebalancer.audit.commands import (
     REQUIRED,
     annotate,
     compact,
-    counted,
     patch,
     patch_pods,
     shell,
-    some,
     target_of,
     tolerate,
     toleration_for,
@@ -31,6 +29,7 @@ from rebalancer.autoscaler.providers import ROLE
 from rebalancer.cluster.memory import Subject
 from rebalancer.cluster.podspec import PodSpec, Taint, Toleration
 from rebalancer.scheduler.admission import DEFAULT_TOLERATIONS
+from rebalancer.words import count, some
 
 # A selector on these alone picks a kind of node, and sets none aside.
 _GENERAL = ("kubernetes.io/", "beta.kubernetes.io/", "topology.kubernetes.io/", f"{ROLE}worker")
@@ -250,7 +249,7 @@ def _untainted(
     names = [f"{pod.namespace}/{pod.name}" for pod in strangers]
     yield UNTAINTED.found(
         f"Namespace/{owners[0]}",
-        f"Any pod may land on the {counted(len(nodes), 'node')} set aside for {some(owners)}",
+        f"Any pod may land on the {count(len(nodes), 'node')} set aside for {some(owners)}",
         [
             f"No taint on {some(sorted(nodes & open_to_all))}, which have {fence}",
             *([f"Already there: {some(names)}"] if names else []),

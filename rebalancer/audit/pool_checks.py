@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from rebalancer.audit.catalogue import APPS_ON_SYSTEM, SYSTEM_ON_APPS
-from rebalancer.audit.commands import counted, shell, some, target_of, tolerate, toleration_for
+from rebalancer.audit.commands import shell, target_of, tolerate, toleration_for
 from rebalancer.audit.findings import Finding, Fix
 from rebalancer.audit.platforms import is_managed, is_system_namespace, lasting_taint, platform_of
 from rebalancer.audit.survey import Survey, template_of
@@ -16,6 +16,7 @@ from rebalancer.cluster.podspec import Taint
 from rebalancer.cluster.workloads import Workload
 from rebalancer.planner.scopes import named_in
 from rebalancer.scheduler.nodes import tolerates
+from rebalancer.words import count, some
 
 _ADD_ONS_ONLY = Taint("CriticalAddonsOnly", "NoSchedule", "true")
 _APPS_ONLY = Taint("dedicated", "NoSchedule", "apps")
@@ -41,7 +42,7 @@ def check_pools(survey: Survey) -> Iterator[Finding]:
         if pods := _could_leave(survey, apps, _ADD_ONS_ONLY, others):
             yield APPS_ON_SYSTEM.found(
                 f"Pool/{pool.name}",
-                f"System pool {pool.name} runs {counted(len(pods), 'application pod')}",
+                f"System pool {pool.name} runs {count(len(pods), 'application pod')}",
                 [_listed(pods), f"Other pools: {some([other.name for other in others])}"],
                 _keep_off(survey, pool, _ADD_ONS_ONLY, pods),
             )
@@ -50,7 +51,7 @@ def check_pools(survey: Survey) -> Iterator[Finding]:
         if pods := _could_leave(survey, add_ons, _APPS_ONLY, system):
             yield SYSTEM_ON_APPS.found(
                 f"Pool/{pool.name}",
-                f"Autoscaled pool {pool.name} runs {counted(len(pods), 'kube-system pod')}",
+                f"Autoscaled pool {pool.name} runs {count(len(pods), 'kube-system pod')}",
                 [_listed(pods), f"System pools: {some([home.name for home in system])}"],
                 _keep_off(survey, pool, _APPS_ONLY, pods),
             )

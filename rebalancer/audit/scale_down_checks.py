@@ -6,7 +6,7 @@ from math import ceil
 
 from rebalancer.audit.budget_checks import loosen, never_allows
 from rebalancer.audit.catalogue import AT_MINIMUM, BLOCKED
-from rebalancer.audit.commands import annotate, annotate_pods, counted, shell, some, target_of
+from rebalancer.audit.commands import annotate, annotate_pods, shell, target_of
 from rebalancer.audit.findings import Finding, Fix
 from rebalancer.audit.platforms import Platform, is_managed, lower_minimum, platform_of
 from rebalancer.audit.pool_checks import is_system_pool
@@ -18,6 +18,7 @@ from rebalancer.cluster.marks import is_detached, is_temporary
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.quantities import CPU, MEMORY, PODS
 from rebalancer.cluster.selectors import selector_text
+from rebalancer.words import count, some
 
 _SYSTEM_GRACE = timedelta(hours=1)
 
@@ -135,23 +136,23 @@ def cure(survey: Survey, pod: Pod, obstacle: Obstacle) -> Fix:
 def _at_minimum(
     survey: Survey, pool: Pool, group: Group, idle: list[str], platform: Platform
 ) -> Iterator[Finding]:
-    size, count = survey.allocatable(group.nodes), len(group.nodes)
+    size, nodes = survey.allocatable(group.nodes), len(group.nodes)
     held = survey.requests_on(group.nodes)
     ceiling = survey.policy.goals.consolidate.ceiling / 100
     judged = [resource for resource in size if resource in (CPU, MEMORY, PODS) or held[resource]]
     load = max(held[resource] / max(1, size[resource]) for resource in judged)
     # Two nodes are the least that survive the loss of one, unless other groups see to that.
-    needed = max(ceil(load * count / max(ceiling, 0.01)), 1 if pool.groups[1:] else 2)
-    if needed >= count:
+    needed = max(ceil(load * nodes / max(ceiling, 0.01)), 1 if pool.groups[1:] else 2)
+    if needed >= nodes:
         return
     command = lower_minimum(platform, pool.name, group.name, needed)
     yield AT_MINIMUM.found(
         f"Pool/{pool.name}",
         f"Group {group.name} is at its minimum of {group.minimum}, and {needed} would do",
-        [f"{counted(len(idle), 'node')} under 50% requested: {some(idle)}"],
+        [f"{count(len(idle), 'node')} under 50% requested: {some(idle)}"],
         Fix(
             f"Lower the minimum to {needed}, unless the spare nodes are meant as headroom.",
             (command,) if command else (),
         ),
-        survey.monthly_cost(idle[: count - needed]),
+        survey.monthly_cost(idle[: nodes - needed]),
     )

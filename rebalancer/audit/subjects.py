@@ -1,9 +1,10 @@
 """Finds what `explain` was asked about, or says what was probably meant."""
 
-from rebalancer.audit.commands import Target, some
+from rebalancer.audit.commands import Target
 from rebalancer.cluster.snapshot import Key, Snapshot
 from rebalancer.errors import InputError
 from rebalancer.policy.convert import nearest
+from rebalancer.words import some
 
 _SHORT_NAMES = {"Pod": "po", "Deployment": "deploy", "StatefulSet": "sts", "Node": "no"}
 _KINDS = {

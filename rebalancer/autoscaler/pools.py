@@ -13,6 +13,7 @@ from rebalancer.cluster.objects import Node
 from rebalancer.cluster.quantities import CPU, MEMORY, amounts, is_gpu
 from rebalancer.cluster.snapshot import Snapshot
 from rebalancer.policy.schema import Mode, Pools, PoolSettings
+from rebalancer.words import some
 
 HOURS_A_MONTH = 730
 _STALE = timedelta(minutes=15)
@@ -158,9 +159,8 @@ def _strays(unmatched: list[GroupStatus]) -> str:
 
 def _advice(pool: str, unmatched: list[GroupStatus]) -> str:
     names = sorted(map(short_name, unmatched))
-    listed = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
     return (
-        f"No pool matches the autoscaler's {'groups' if names[1:] else 'group'} {listed}. "
+        f"No pool matches the autoscaler's {'groups' if names[1:] else 'group'} {some(names)}. "
         f"If pool {pool} is autoscaled, name its groups in the policy, as in "
         f'pools: {{settings: [{{name: "{pool}", groups: ["{names[0]}"]}}]}}; '
         "if it is not, give it mode: spread there."

@@ -17,6 +17,7 @@ from rebalancer.cluster.podspec import HOSTNAME, ZONE
 from rebalancer.cluster.snapshot import Snapshot
 from rebalancer.cluster.workloads import Workloads
 from rebalancer.errors import InputError
+from rebalancer.planner.faults import is_lasting
 from rebalancer.policy.schema import Policy
 from rebalancer.scheduler.admission import Admission
 from rebalancer.scheduler.predict import Scheduler
@@ -24,16 +25,6 @@ from rebalancer.scheduler.state import ClusterState
 from rebalancer.words import some
 
 MOST_ADDED = 5000
-_MOST_NAMED = 5
-# Taints that tell of one node's state, and that a new node of its pool would not have.
-_PASSING_TAINTS = (
-    TAINT_KEY,
-    "node.kubernetes.io/",
-    "node.cloudprovider.kubernetes.io/",
-    "DeletionCandidateOfClusterAutoscaler",
-    "ToBeDeletedByClusterAutoscaler",
-    "karpenter.sh/",
-)
 
 
 def suppose(
@@ -97,7 +88,7 @@ def _models(nodes: list[Node]) -> Iterator[Node]:
 
 def _copy_of(model: Node, name: str, now: datetime) -> Node:
     labels = {key: name if value == model.name else value for key, value in model.labels.items()}
-    taints = tuple(t for t in model.spec.taints if not t.key.startswith(_PASSING_TAINTS))
+    taints = tuple(t for t in model.spec.taints if is_lasting(t) and t.key != TAINT_KEY)
     return Node(
         Meta(name, uid=name, creation_timestamp=now, labels=labels | {HOSTNAME: name}),
         NodeSpec(taints, provider_id=model.spec.provider_id),
@@ -169,6 +160,6 @@ def _fates_told(gone: set[str], fates: dict[str, list[str]]) -> list[str]:
     share = "all" if fitting == total else f"only {fitting:,} of"
     outcome = f"{share} {total:,} displaced pods {_FITS}" if total else "no pod is displaced"
     return [
-        f"What if: without {some(sorted(gone), _MOST_NAMED)}, {outcome}.",
-        *(f"What if: these {fate}: {some(names, _MOST_NAMED)}." for fate, names in fates.items()),
+        f"What if: without {some(sorted(gone))}, {outcome}.",
+        *(f"What if: these {fate}: {some(names)}." for fate, names in fates.items()),
     ]

@@ -20,7 +20,7 @@ def explanation_view(result: Explanation) -> View:
                 group
                 for pods in placed.values()
                 if pods[0].placement
-                for group in _placement(some([pod.name for pod in pods]), pods[0].placement)
+                for group in _placement(some([pod.name for pod in pods], 2), pods[0].placement)
             ],
         ),
         *move_section(result.moves),

@@ -128,7 +128,7 @@ def freed_section(heading: str, plan: Plan) -> list[Block]:
             Group(
                 "Temporary PodDisruptionBudgets, so that the autoscaler may drain these",
                 columns=("Workload", "Budget", "Nodes"),
-                rows=[(h.workload, h.name, some(h.nodes)) for h in plan.hand_overs],
+                rows=[(h.workload, h.name, some(h.nodes, 2)) for h in plan.hand_overs],
             )
         )
     return section(heading, groups)

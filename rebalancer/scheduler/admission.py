@@ -197,12 +197,13 @@ def _out_of_range(spec: PodSpec, limits: tuple[Limit, ...]) -> str:
     ]
     if any(asked.get(r, 0) > cap for asked, caps in containers for r, cap in caps.items()):
         return "a LimitRange's default limit is below what it requests"
-    whole = tuple(
+    asked, caps = (
         {r: units * (10**6 if r == "cpu" else 10**9) for r, units in spec.total(side).items()}
         for side in ("requests", "limits")
     )
+    subjects = {"Container": containers, "Pod": [(asked, caps)]}
     for limit in limits:
-        for asked, caps in {"Container": containers, "Pod": [whole]}.get(limit.type, []):
+        for asked, caps in subjects.get(limit.type, []):
             for resource, least in limit.min.items():
                 if asked.get(resource, 0) < nanos(least):
                     return f"a LimitRange needs a {resource} request of at least {least}"
