@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from rebalancer.cluster import objects
 from rebalancer.cluster.meta import Object
 from rebalancer.cluster.pods import WirePod
+from rebalancer.errors import InputError
 
 DEFAULT_HOME = "kube-system"
 AUTOSCALER_STATUS = "cluster-autoscaler-status"
 MEMORY_NAME = "rebalancer-memory"
 PAUSE_NAME = "rebalancer-pause"
 LEASE_NAME = "rebalancer"
+# Kubernetes itself supports 5,000 nodes and 150,000 pods.
+MOST_NODES, MOST_OBJECTS = 20_000, 1_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +38,10 @@ class Kind:
     @property
     def field_selector(self) -> str:
         return f"metadata.name={self.only}" if self.only else ""
+
+    def check_count(self, count: int) -> None:
+        if count > (most := MOST_NODES if self.kind == "Node" else MOST_OBJECTS):
+            raise InputError(f"the cluster has over {most:,} {self.resource}, which is the limit")
 
 
 def kinds(home: str = DEFAULT_HOME) -> tuple[Kind, ...]:

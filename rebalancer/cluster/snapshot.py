@@ -100,6 +100,7 @@ class Store:
         table = self.tables[kind.name]
         for stored in map(self.slim, batch):
             table[stored.namespace, stored.name] = stored
+        kind.check_count(len(table))
         if len(self._flattener) > 4 * len(self.pods) + 10_000:
             self._flattener = PodFlattener()  # forget the parts of pods that are long gone
 

@@ -72,6 +72,7 @@ async def read_table(
         else:
             store.missing.discard(kind.name)
         return {}, None
+    kind.check_count(len(objects))
     store.missing.discard(kind.name)
     return {(stored.namespace, stored.name): stored for stored in objects}, version
 
