@@ -14,3 +14,4 @@ class Usage(Struct, rename="camel", omit_defaults=True):
     taken: datetime
     nodes: dict[str, Amounts] = {}  # by node name: cpu, memory and QUERY, each where known
     pods: dict[str, Amounts] = {}  # by namespace/name
+    metrics_api: bool = True  # the cluster has one, whether or not it answered

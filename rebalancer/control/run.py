@@ -38,9 +38,7 @@ async def observe(
     client: Client, source: Store | WatchCache, policy: Policy, now: datetime | None = None
 ) -> Snapshot:
     """The cluster, with the usage readings that the policy needs."""
-    balances = (profile.goals.balance for profile in policy.effective_profiles)
-    pods = any(balance.enabled and balance.source != "requests" for balance in balances)
-    usage = await read_usage(client, policy.usage, now or Timing().now(), pods)
+    usage = await read_usage(client, policy.usage, now or Timing().now())
     return source.snapshot(usage)
 
 
@@ -183,7 +181,10 @@ class _Loop:
         with session.droppable():
             await session.live.catch_up()
             now = session.timing.now()
-            snapshot = await observe(session.client, session.live.cache, session.policy, now)
+            if usage := self._progress.usage:  # a run goes by its first readings
+                snapshot = session.live.cache.snapshot(usage)
+            else:
+                snapshot = await observe(session.client, session.live.cache, session.policy, now)
             return replace(snapshot, memory=session.memory.current())
 
     async def _make_plan(self) -> Plan:

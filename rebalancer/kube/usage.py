@@ -40,16 +40,14 @@ class _Reading(Object):
         }
 
 
-async def read_usage(
-    client: Client, settings: UsageSettings, now: datetime, pods: bool = False
-) -> Usage | None:
+async def read_usage(client: Client, settings: UsageSettings, now: datetime) -> Usage | None:
     """None if the cluster has no source of readings; one that is down gives no readings."""
     oldest = now - settings.max_age
     nodes = await _read_metrics(client, "nodes", oldest)
     if nodes is None and not settings.prometheus:
         return None
-    usage = Usage(now, nodes or {})
-    if pods and nodes is not None:
+    usage = Usage(now, nodes or {}, metrics_api=nodes is not None)
+    if nodes:
         usage.pods = await _read_metrics(client, "pods", oldest) or {}
     if settings.prometheus:
         for node, share in (await query_nodes(settings.prometheus, settings.max_age)).items():

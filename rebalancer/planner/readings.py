@@ -29,7 +29,6 @@ class Readings:
             ],
             np.float64,
         )
-        self._has_memory = not np.isnan(self.used[1]).all()
 
     def measured(self, pod: Pod) -> Amounts | None:
         return self._usage.pods.get(f"{pod.namespace}/{pod.name}")
@@ -55,7 +54,7 @@ class Readings:
 
     def memory_room(self, pod: Pod, ceiling: float) -> Mask | None:
         """The nodes whose real memory use would stay within the ceiling, in per cent."""
-        if not self._has_memory:
+        if not self._usage.metrics_api or ceiling >= 100:
             return None
         after = self.used[1] + self.weight(pod)[MEMORY]
         mask: Mask = after <= self._state.allocatable[1] * (ceiling / 100)

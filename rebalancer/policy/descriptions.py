@@ -207,7 +207,7 @@ FIELDS: dict[str, dict[str, str]] = {
     },
     "UsageSettings": {
         "memoryCeiling": "Where the metrics API exists, no pod goes to a node whose real memory "
-        "use would then pass this.",
+        "use would then pass this, or has no fresh reading. 100 turns this off.",
         "sustain": "How long a node must read hot before a pod leaves it.",
         "maxAge": "Older readings are stale. A node without a reading never counts as idle.",
         "prometheus": "Where balance reads load when its source is prometheus.",

@@ -19,9 +19,9 @@ from testbed.waiting import wait_for
 pytestmark = pytest.mark.anyio
 
 
-async def read(client, pods=False, **prometheus):
+async def read(client, **prometheus):
     settings = UsageSettings(prometheus=Prometheus(**prometheus) if prometheus else None)
-    return await usage.read_usage(client, settings, datetime.now(UTC), pods)
+    return await usage.read_usage(client, settings, datetime.now(UTC))
 
 
 def for_metrics(call):
@@ -29,7 +29,7 @@ def for_metrics(call):
 
 
 async def test_no_metrics_api_is_no_error(client, proxy):
-    assert await read(client, pods=True) is None
+    assert await read(client) is None
     proxy.metrics.set_node("n1", "1", "1Gi")
     proxy.inject(Fault.FORBIDDEN, for_metrics)
     assert await read(client) is None
@@ -40,8 +40,7 @@ async def test_stale_readings_are_left_out(client, proxy):
     proxy.metrics.set_node("n2", "0", "0", age=400)
     proxy.metrics.set_pod("apps", "new", "250m", "1Mi")
     proxy.metrics.set_pod("apps", "old", "250m", "1Mi", age=400)
-    assert (await read(client)).pods == {}
-    found = await read(client, pods=True)
+    found = await read(client)
     assert found.nodes == {"n1": {"cpu": 1501, "memory": 2 << 20}}
     assert found.pods == {"apps/new": {"cpu": 250, "memory": 1 << 20}}
 
