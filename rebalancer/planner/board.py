@@ -197,6 +197,14 @@ class Board:
         return found
 
     @cached_property
+    def jobs(self) -> dict[str, list[Workload]]:
+        found: dict[str, list[Workload]] = {}
+        for workload in self.workloads.all:
+            if workload.kind == "Job":
+                found.setdefault(workload.namespace, []).append(workload)
+        return found
+
+    @cached_property
     def _budget_index(self) -> BudgetIndex:
         return BudgetIndex(self.snapshot.budgets.values())
 

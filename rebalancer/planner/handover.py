@@ -6,8 +6,10 @@ from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.selectors import LabelSelector
 from rebalancer.cluster.workloads import Workload
 from rebalancer.planner.board import Board
+from rebalancer.planner.faults import pool_faults
 from rebalancer.planner.plan import HandOver
 from rebalancer.scheduler.census import Presence
+from rebalancer.scheduler.filters import eligible
 
 
 def is_handed_over(board: Board, pod: Pod) -> bool:
@@ -19,6 +21,9 @@ def is_handed_over(board: Board, pod: Pod) -> bool:
     users = [b for other in workload.pods for b in board.budgets(other) if not is_temporary(b)]
     if workload.replicas < 2 or not can_hand_over(workload, users):
         return False
+    newcomer = board.newcomer(pod)
+    if any((f.cost & eligible(board.state, newcomer)).any() for f in pool_faults(board, newcomer)):
+        return False  # the autoscaler would not steer it
     # A PDB that took in anyone else's pods could overlap theirs.
     selected = board.state.census.nodes(
         pod.namespace, _selector(workload).compiled(), Presence.STAYING

@@ -35,6 +35,8 @@ class Methods:
         budget = budgets[0] if budgets else None
         if budget and means_never(budget):
             return Blocked(Reason.BUDGET, f"PDB {budget.name} has {rule_text(budget)}")
+        if budget and budget.spec.min_available is None and budget.spec.max_unavailable is None:
+            return Blocked(Reason.BUDGET, f"PDB {budget.name} sets no limit, so it allows nothing")
         spare = self._spare(budget, case) if budget else 1
         if not pod.ready:
             always = budget and budget.spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
@@ -78,6 +80,9 @@ class Methods:
         if method is Method.EVICT and flight.evictions[workload] >= max(
             1, workload.max_unavailable
         ):
+            return True
+        surges = flight.workloads[workload] - flight.evictions[workload]
+        if method is Method.SURGE and surges >= max(1, workload.max_surge):
             return True
         if not case.pod.ready or not flight.budgets:
             return False

@@ -27,9 +27,10 @@ _LIFTED_BY_EVICT = frozenset(Protection) - {
     Protection.SHORT,
     Protection.SELF,
 }
+_KEEP_UNLESS_FALSE = (PROTECT, "karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict")
 _STAYS_FOR = timedelta(hours=6)
 _LONG_UNREADY = timedelta(minutes=15)
-_MOST_HOPS = 2
+_MOST_HOPS = 3
 _SCRATCH = re.compile(r"(^|[/._-])(tmp|temp|scratch|cache|caches|run|log|logs)($|[/._-])")
 
 
@@ -89,8 +90,8 @@ def annotated(case: Case) -> Blocked | None:
     for key, value in case.annotations.items():
         if (
             (key == SAFE_TO_EVICT and value != "true")
-            or (key in (PROTECT, "karpenter.sh/do-not-disrupt") and value != "false")
-            or key in (_DESCHEDULER + "prefer-no-eviction", "karpenter.sh/do-not-evict")
+            or (key in _KEEP_UNLESS_FALSE and value != "false")
+            or key == _DESCHEDULER + "prefer-no-eviction"
         ):
             return Blocked(Reason.ANNOTATED, f'it is annotated {key}: "{value}"')
     return None
@@ -147,16 +148,24 @@ def stateful(case: Case) -> Blocked | None:
         case.goal is Goal.CONSOLIDATE and board.budgets(pod)
     ):
         return None
-    what = "it is a StatefulSet's pod"
+    what = volume_text(board, pod) or "it is a StatefulSet's pod"
+    return Blocked(
+        Reason.STATEFUL, f"{what}; it moves for a hard rule or, under a PDB, to free a node"
+    )
+
+
+def volume_text(board: Board, pod: Pod) -> str:
+    """Names one of its volumes: the one that ties it to a zone, if any does."""
+    what = ""
     for name in pod.spec.claims:
         what = f"it uses the volume of claim {name}"
         if volume := volumes.bound_volume(board.snapshot, (pod.namespace, name)):
             zone, reach = board.table.topology(ZONE), volumes.reach(board.table, volume)
             zones = sorted({zone.values[domain] or "" for domain in zone.domain[reach]} - {""})
-            what += f", {volume.name}" + ("" if reach.all() else f", in zone {'/'.join(zones)}")
-    return Blocked(
-        Reason.STATEFUL, f"{what}; it moves for a hard rule or, under a PDB, to free a node"
-    )
+            what += f", {volume.name}"
+            if not reach.all():
+                return what + (f", in zone {'/'.join(zones)}" if zones else "")
+    return what
 
 
 def system(case: Case) -> Blocked | None:

@@ -115,12 +115,19 @@ class Selection:
             return None, Blocked(Reason.BACKOFF, detail)
         if self._trouble:
             return None, Blocked(Reason.PAUSED, self._trouble)
+        if blocked := self._left_out(node):
+            return None, blocked
         if node in self._failed:
             return self._failed[node]
         pods = self.tenants(node)
         for pod in pods:
-            if isinstance(blocked := self.clear(pod), Blocked):
-                return pod, blocked
+            if isinstance(cleared := self.clear(pod), Blocked):
+                return pod, cleared
+        # A hand-over is no move of ours, but is not begun once a cap is reached.
+        moving = [pod for pod in pods if not self.stays_for_autoscaler(pod)] or pods[:1]
+        first = self._movers[0]
+        if blocked := first.limiter.exceeded(moving, first.goal, first.settings.max_per_node):
+            return None, blocked
         if self.whole_nodes:
             left = board.state.staying[:, node] - sum(
                 board.state.vector(pod.requests)
@@ -131,6 +138,18 @@ class Selection:
             if why := node_blocker(board.table.nodes[node], amounts):
                 return None, Blocked(Reason.AUTOSCALER, why)
         return None
+
+    def _left_out(self, node: int) -> Blocked | None:
+        """Why no profile takes it for a node to free."""
+        board, pool = self.board, self.board.pool_of[node]
+        if any(nodes[node] for nodes in self._underused.values()):
+            return None
+        if pool.paused:
+            return Blocked(Reason.PAUSED, f"pool {pool.name} is paused: {pool.paused}")
+        if not board.usable[node]:
+            return Blocked(Reason.PAUSED, "it is cordoned or not Ready")
+        detail = "the scope, goals.consolidate.below or moreThanNodes leaves it out"
+        return Blocked(Reason.OUT_OF_SCOPE, detail)
 
     def _find_underused(self, mover: Mover) -> Mask:
         board, settings = self.board, mover.profile.goals.consolidate
@@ -199,6 +218,7 @@ class Selection:
         alone = bool(newcomer.spec.host_ports)
         mover = next((m for m in self._movers if m.reach.covers(pod)), self._movers[0])
         plain = not (newcomer.spec.affinity or board.policy.pools.rules or mover.reach.scopes)
+        plain &= board.table.soft_taints(newcomer.spec.tolerations) is None
         if not plain or board.readings or board.earlier_landings(workload):
             standing = Standing(board, pod)
             allowed = usable & mover.targets(standing) & mover.memory_room(pod)

@@ -53,6 +53,7 @@ class Standing:
         self.faults = list(faults.pool_faults(board, newcomer))
         self.crowds: list[Fault] = []
         self._deserted: Mask | None = None
+        self._company: list[Mask] = []  # for each soft affinity that is met: where it would be
         if len(self.siblings) >= self.share:
             beyond = np.bincount(self.siblings, minlength=board.table.count) >= self.share
             self.crowds.append(Fault("fair_share", beyond, ""))
@@ -80,10 +81,17 @@ class Standing:
             mask &= self.no_worse(self.dislike)
         if rank >= _RANK[Goal.CONSOLIDATE] and goal is not Goal.RETIRE:
             mask &= ~self.idle
+            # Our own taint could outweigh someone else's, or a soft affinity. It must not.
+            if (shunned := board.table.soft_taints(self.newcomer.spec.tolerations)) is not None:
+                mask &= self.no_worse(shunned)
+            for near in self._company if goal is not Goal.CONSOLIDATE else ():
+                mask &= near
             if board.onto is None and (past := board.earlier_landings(self.workload)):
                 mask &= ~board.table.named(landing.source for landing in past)
         if self.crowding is not None and goal is Goal.BALANCE:
             mask &= self.no_worse(self.crowding)
+            if self.crowds[0].setting == "fair_share":  # which no gain in spread makes up for
+                mask &= self.no_worse(self.crowds[0].cost.astype(np.int64))
         return mask
 
     def best(self, nodes: Mask) -> Mask:
@@ -121,6 +129,9 @@ class Standing:
         self.faults += faults.neighbour_faults(board, pod)
         self._deserted = faults.deserted(board, pod, self.source)
         for term, nodes in affinity.encounters(state, pod, Presence.STAYING):
+            if term.weight and term.attracts:
+                company = board.table.topology(term.topology_key).around(nodes) > 0
+                self._company += [company] if company[self.source] else []
             if term.weight and not term.attracts:
                 near = board.table.topology(term.topology_key).around(nodes)
                 text = f"it shares a {term.topology_key} with a pod that it would rather avoid"

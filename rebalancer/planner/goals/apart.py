@@ -1,18 +1,26 @@
 """Level 4: replicas beyond soft anti-affinity, soft spread, or a fair share of a node."""
 
 from collections import Counter
+from functools import cached_property
 
 import numpy as np
 
+from rebalancer.autoscaler.drain import THRESHOLD
+from rebalancer.cluster.memory import Subject
 from rebalancer.cluster.workloads import Workload
 from rebalancer.planner import faults
+from rebalancer.planner.handover import is_emptied
+from rebalancer.planner.jobs import is_skewed_by_jobs
+from rebalancer.planner.load import Gauge
 from rebalancer.planner.mover import Mover
 from rebalancer.planner.pursuit import Complaint, Mending
 from rebalancer.planner.standing import Standing
 from rebalancer.policy.schema import Mode
+from rebalancer.policy.windows import is_open
 from rebalancer.scheduler import filters, spread
 from rebalancer.scheduler.census import Presence
 from rebalancer.scheduler.newcomer import Newcomer
+from rebalancer.scheduler.nodes import Mask
 
 
 class ReplicasApart(Mending):
@@ -60,6 +68,30 @@ class ReplicasApart(Mending):
         if self.board.pool_of[source].mode is Mode.REPAIR and not 1 < together == replicas:
             return None
         wanted = standing.better(cost) & standing.better(standing.crowding)
-        wanted &= self.mover.targets(standing) & standing.eligible
+        wanted &= self.mover.targets(standing) & standing.eligible & ~self._still_emptied
+        if together < replicas:
+            wanted &= ~self._awaiting_window
+        if wanted.any() and is_skewed_by_jobs(standing, broken, lambda s: s.crowds):
+            return None
         problem = f"{together} of its {replicas} replicas share the node; {standing.share} is fair"
         return Complaint(broken[0].text or problem, wanted) if wanted.any() else None
+
+    @cached_property
+    def _still_emptied(self) -> Mask:
+        """Nodes that the autoscaler has failed to remove, and will be offered again."""
+        board, mask = self.board, self.board.table.nowhere.copy()
+        for pool in board.pools:
+            if pool.mode is Mode.PACK and pool.name in board.backoffs[Subject.POOL]:
+                for node in board.table.named(pool.nodes).nonzero()[0].tolist():
+                    mask[node] = is_emptied(board, node)
+        return mask
+
+    @cached_property
+    def _awaiting_window(self) -> Mask:
+        """Nodes that packing may well free once its window opens."""
+        board = self.board
+        goals = [profile.goals.consolidate for profile in board.policy.effective_profiles]
+        shut = [not is_open(goal.windows, board.now) for goal in goals if goal.enabled]
+        if not (shut and all(shut)):
+            return board.table.nowhere
+        return board.in_mode[Mode.PACK] & (Gauge(board.state).loads() < 100 * THRESHOLD)

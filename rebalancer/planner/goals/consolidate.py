@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -16,8 +17,8 @@ from rebalancer.planner.pursuit import Pursuit
 from rebalancer.planner.reasons import Blocked, Reason
 from rebalancer.planner.selection import Holder, Selection
 from rebalancer.planner.standing import Standing
-from rebalancer.policy.schema import Goal, Mode
-from rebalancer.scheduler.filters import fits
+from rebalancer.policy.schema import Goal
+from rebalancer.scheduler.filters import feasible, fits
 from rebalancer.scheduler.nodes import Ints, Mask
 
 _REHEARSED_AHEAD = 500  # pods, before the first move: a choice that changes later moves pods twice
@@ -81,7 +82,8 @@ class Consolidation(Pursuit):
         under_way: list[Pod] = []  # the pods still to leave the begun nodes
         for node in selection.order:
             if not board.doomed[node] or not (pods := self._leaving(selection, node)):
-                board.held[node] |= board.doomed[node] and selection.whole_nodes and self._may_hold
+                if board.doomed[node] and selection.whole_nodes and not board.held[node]:
+                    board.held[node] = self._rehearse(selection, node)
                 continue
             if node not in self._begun:
                 if len(under_way) >= self.mover.limiter.in_flight:
@@ -116,10 +118,6 @@ class Consolidation(Pursuit):
     @cached_property
     def _applies(self) -> bool:
         return any(pool.autoscaled and not pool.karpenter for pool in self.board.pools)
-
-    @property
-    def _may_hold(self) -> bool:
-        return self.board.request.max_moves != 0 and self.board.policy.limits.moves != 0
 
     def _select(self, only: int | None = None) -> Selection:
         board = self.board
@@ -161,12 +159,12 @@ class Consolidation(Pursuit):
         board.state.avoided = avoided | (board.idle & board.taintable)
         done: list[tuple[Pod, Pod, int | None]] = []
         holder = None
-        for pod in self._leaving(selection, node):
-            result = self._propose(selection, pod, rehearsal=True)
-            if isinstance(result, Blocked) or result.target is None:
-                holder = (pod, result) if isinstance(result, Blocked) else None
+        handed_over = filter(selection.stays_for_autoscaler, selection.tenants(node))
+        for pod in [*self._leaving(selection, node), *handed_over]:
+            if isinstance(target := self._landing(selection, pod), Blocked):
+                holder = (pod, target)
                 break
-            done.append((pod, board.imagine(pod, result.target), self._bookings.get(pod)))
+            done.append((pod, board.imagine(pod, target), self._bookings.get(pod)))
             self._book(pod, None)
             board.swap(pod, done[-1][1])
         for pod, stand_in, booking in reversed(done):
@@ -176,6 +174,19 @@ class Consolidation(Pursuit):
         if holder:
             self._give_up(selection, node, holder)
         return holder is None
+
+    def _landing(self, selection: Selection, pod: Pod) -> int | Blocked:
+        """Where we would move it or, if it is handed over, where the autoscaler finds it room."""
+        board = self.board
+        if not selection.stays_for_autoscaler(pod):
+            result = self._propose(selection, pod, rehearsal=True)
+            return result if isinstance(result, Blocked) else cast(int, result.target)
+        standing, kept = Standing(board, pod), board.usable & ~board.idle
+        with board.state.vacating(pod, standing.source, None):
+            if not (room := feasible(board.state, standing.newcomer) & kept).any():
+                return self.mover.no_fit(standing, kept)
+        booked = self._bookings.get(pod)
+        return booked if booked is not None and room[booked] else int(room.argmax())
 
     def _propose(self, selection: Selection, pod: Pod, *, rehearsal: bool) -> Proposal | Blocked:
         board, cleared = self.board, selection.clear(pod)
@@ -253,5 +264,4 @@ class Consolidation(Pursuit):
             if used >= THRESHOLD and node not in self._failed:
                 continue
             pod, blocked = self._failed.get(node) or selection.why_it_stays(node)
-            if pool.mode is not Mode.SPREAD or blocked.reason is Reason.POOL_MINIMUM:
-                self.refuse(pod or name, f"the node is {used:.0%} used, and stays", blocked)
+            self.refuse(pod or name, f"the node is {used:.0%} used, and stays", blocked)

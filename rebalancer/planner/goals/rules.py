@@ -10,6 +10,7 @@ from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.workloads import Workload
 from rebalancer.planner import faults
 from rebalancer.planner.faults import Fault
+from rebalancer.planner.jobs import is_skewed_by_jobs
 from rebalancer.planner.mover import Mover
 from rebalancer.planner.pursuit import Complaint, Mending
 from rebalancer.planner.reasons import Blocked, Reason
@@ -53,6 +54,8 @@ class HardRules(Mending):
         mended = np.logical_or.reduce([standing.better(f.cost.astype(np.int64)) for f in broken])
         if not mended.any() and all(fault.setting == "spread" for fault in broken):
             return None  # another of its replicas is the one to move
+        if is_skewed_by_jobs(standing, broken, lambda s: s.faults):
+            return None
         # Nodes that it cannot use at all stay in, so that a refusal can say why.
         wanted = (mended & standing.better(whole)) | ~standing.eligible
         wanted &= self.mover.targets(standing)
