@@ -12,7 +12,7 @@ from rebalancer.planner.board import Board
 from rebalancer.planner.limits import Limiter
 from rebalancer.planner.methods import LATER, Methods
 from rebalancer.planner.plan import Method
-from rebalancer.planner.protections import Case, protection
+from rebalancer.planner.protections import Case, protection, volume_text
 from rebalancer.planner.reasons import Blocked, Reason
 from rebalancer.planner.standing import Standing
 from rebalancer.planner.steering import steer
@@ -192,7 +192,8 @@ class Mover:
         if not (count := int(np.count_nonzero(wanted))):
             return Blocked(Reason.NO_GAIN, "no node that is in use and in scope would be better")
         verdicts = filters.verdicts(state, pod)
-        ceiling = f"over {self.board.policy.usage.memory_ceiling:g}% of real memory use, or unread"
+        limit = self.board.policy.usage.memory_ceiling
+        ceiling = f"with real memory use unknown, or then over usage.memoryCeiling ({limit:g}%)"
         verdicts[ceiling] = self.memory_room(standing.pod)
         tally = filters.tally(verdicts, wanted)
         nodes = "the one better node" if count == 1 else f"the {count} better nodes"
@@ -207,4 +208,6 @@ class Mover:
                 has = describe(resource, max(0, int(free[node])))
                 detail += f"; {state.table.names[node]} has {has} free, and it needs {needed}"
                 break
+        if any("volume's reach" in complaint for complaint in tally):
+            detail += f"; {volume_text(self.board, standing.pod)}"
         return Blocked(Reason.NO_FIT, detail)
