@@ -99,8 +99,12 @@ class Standing:
         left = self.board.progress.left.get(self.workload.id)
         back = self.board.table.named(left) if left else None
         for cost in (self.broken, self.dislike, self.idle, self.crowding, back):
-            if cost is not None:
+            if cost is None:
+                continue
+            if cost.dtype != np.bool_:
                 nodes = nodes & (cost == cost[nodes].min())
+            elif (free := nodes & ~cost.view(np.bool_)).any():  # the same, many times quicker
+                nodes = free
         return nodes
 
     def no_worse(self, cost: Ints) -> Mask:

@@ -1,6 +1,8 @@
 """The default profile's filters. Each gives the nodes that pass, or None if it does not apply."""
 
 from collections.abc import Callable
+from functools import reduce
+from operator import and_
 
 import numpy as np
 
@@ -46,7 +48,8 @@ def free_ports(state: ClusterState, pod: Newcomer) -> Mask | None:
 
 def fits(free: Ints, request: Ints) -> Mask:
     """`free` is (resources, nodes). An overcommitted resource only matters to pods that ask."""
-    mask: Mask = ((free >= request[:, None]) | (request == 0)[:, None]).all(axis=0)
+    asked = [free[row] >= size for row, size in enumerate(request.tolist()) if size]
+    mask: Mask = reduce(and_, asked) if asked else np.ones(free.shape[1], np.bool_)
     return mask
 
 

@@ -1,7 +1,7 @@
 """What does not change about the nodes while a plan is made, as one array entry a node."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,7 @@ Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
 CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+_MASKS_REMEMBERED = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +27,15 @@ class Topology:
     domain: Ints  # by node
     values: list[str | None]  # by domain
     labelled: Mask
+    _reached: dict[bytes, Mask] = field(default_factory=dict)
+
+    def reached(self, nodes: Mask) -> Mask:
+        """By domain, whether any of `nodes` is in it."""
+        if (found := self._reached.get(key := nodes.tobytes())) is None:
+            if len(self._reached) >= _MASKS_REMEMBERED:
+                self._reached.clear()
+            found = self._reached[key] = self.tally(nodes.nonzero()[0]) > 0
+        return found
 
     def tally(self, nodes: Ints) -> Ints:
         """By domain, how many of `nodes` are in it."""
@@ -101,8 +111,8 @@ class NodeTable:
         if not term.match_expressions and not term.match_fields:
             return self.nowhere
         mask = self.selected(term.match_expressions)
-        for field in term.match_fields:
-            mask = mask & (self.named(field.values) == (field.operator == "In"))
+        for rule in term.match_fields:
+            mask = mask & (self.named(rule.values) == (rule.operator == "In"))
         return mask
 
     def in_any_term(self, selector: NodeSelector | None) -> Mask:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,8 @@ _BUILT_IN = {
 _OUR_TAINT = Taint(TAINT_KEY, "PreferNoSchedule", "any")
 # Scores are scaled over the sample, not the cluster, so on a large one they are a little off.
 _SAMPLING_MARGIN = 2
+# A total is at most 1,200, and narrow arrays are several times quicker to search.
+_POINTS: np.dtype[Any] = np.dtype(np.int16)
 
 
 class Scheduler:
@@ -31,12 +34,20 @@ class Scheduler:
         self.state = state
         self.sample = sample_size(state.table.count, percent)
         self._scoring = _BUILT_IN | dict(named or {})
+        self._rings: tuple[bytes, Ints] | None = None
         if state.snapshot.openshift and state.snapshot.openshift.spec.profile.startswith("High"):
             self._scoring |= {"default-scheduler": Scoring.MOST_ALLOCATED, **(named or {})}
 
     @cached_property
-    def orders(self) -> list[Ints]:
+    def _orders(self) -> list[Ints]:
         return search_orders(self.state.table)
+
+    def rings(self, nodes: Mask) -> Ints:
+        """The nodes as it searches them, with one column for each order that it may use."""
+        key = nodes.tobytes()
+        if not self._rings or self._rings[0] != key:
+            self._rings = key, np.stack([order[nodes[order]] for order in self._orders], axis=1)
+        return self._rings[1]
 
     def doubt(self, pod: Newcomer) -> str:
         """Why the model cannot judge this pod, or ""."""
@@ -73,55 +84,58 @@ class Prediction:
         self.sampled = len(nodes) > scheduler.sample
         self.steerable = not tolerates(pod.spec.tolerations, _OUR_TAINT)
         self._scores = weighted_scores(scheduler.state, pod, nodes, scoring) if len(nodes) else {}
-        self._base = np.full(self._table.count, -1, np.int64)
+        self._outcomes: dict[bytes, tuple[Ints, int]] = {}
+        self._base: Ints = np.full(self._table.count, -1, _POINTS)
         self._base[nodes] = sum(self._scores.values())
 
     def scores(self, avoided: Mask) -> dict[str, Ints]:
         """Each plugin's weighted score for each of `self.nodes`; plugins that tie are left out."""
         taints = self._taint_points(avoided)
-        return self._scores if taints is None else {"TaintToleration": taints} | self._scores
+        return ({} if taints is None else {"TaintToleration": taints[self.nodes]}) | self._scores
 
     def totals(self, avoided: Mask) -> Ints:
         """By node, with our taint on `avoided`; -1 where it is not feasible."""
-        if (taints := self._taint_points(avoided)) is None:
-            return self._base
-        totals = self._base.copy()
-        totals[self.nodes] += taints
-        return totals
+        taints = self._taint_points(avoided)
+        return self._base if taints is None else self._base + taints
 
     def bar(self, totals: Ints) -> int:
         """The lowest total that can win."""
         if not self.sampled:
             return int(totals.max(initial=-1))
-        size = self._scheduler.sample
-        return min(worst_best(totals[ring], size) for ring in self._rings) - _SAMPLING_MARGIN
+        rings = self._scheduler.rings(self.feasible)
+        return worst_best(totals.take(rings), self._scheduler.sample) - _SAMPLING_MARGIN
 
     def likely(self, avoided: Mask, margin: int = 0) -> Mask:
         """The nodes that it may land on, were scores up to `margin` points off."""
-        totals = self.totals(avoided)
-        return totals >= max(self.bar(totals) - margin, 0)
+        totals, bar = self._outcome(avoided)
+        return totals >= max(bar - margin, 0)
 
     def draw(self, avoided: Mask, turn: int) -> int:
         """One likely node. Over many turns a large cluster is sampled as the scheduler would."""
-        totals = self.totals(avoided)
+        totals, _ = self._outcome(avoided)
         if not self.sampled:
             return int(totals.argmax())
-        ring, size = self._rings[0], self._scheduler.sample
+        ring, size = self._scheduler.rings(self.feasible)[:, 0], self._scheduler.sample
         start = int(turn * 0.618034 % 1 * len(ring))
         seen = np.concatenate(
             [ring[start : start + size], ring[: max(0, start + size - len(ring))]]
         )
         return int(seen[totals[seen].argmax()])
 
-    @cached_property
-    def _rings(self) -> list[Ints]:
-        return [order[self.feasible[order]] for order in self._scheduler.orders]
+    def _outcome(self, avoided: Mask) -> tuple[Ints, int]:
+        if (known := self._outcomes.get(key := avoided.tobytes())) is None:
+            totals = self.totals(avoided)
+            known = self._outcomes[key] = totals, self.bar(totals)
+        return known
 
     def _taint_points(self, avoided: Mask) -> Ints | None:
+        """By node; 0 where it is not feasible."""
         counts = self._table.soft_taints(self._pod.spec.tolerations)
         if self.steerable and avoided.any():
-            counts = avoided.astype(np.int64) if counts is None else counts + avoided
+            counts = avoided.astype(_POINTS) if counts is None else counts + avoided
         if counts is None or not len(self.nodes):
             return None
-        score = taint_score(counts[self.nodes])
-        return None if score is None else TAINT_WEIGHT * score
+        if (score := taint_score(counts * self.feasible)) is None:
+            return None
+        points: Ints = (TAINT_WEIGHT * score * self.feasible).astype(_POINTS, copy=False)
+        return points

@@ -33,7 +33,7 @@ def search_orders(table: NodeTable) -> list[Ints]:
 
 
 def worst_best(scores: Ints, size: int) -> int:
-    """The lowest score that is the best of some `size` neighbours in a ring."""
+    """The lowest score that is the best of some `size` neighbours in a ring, or in any column."""
     best, span = np.concatenate([scores, scores[: size - 1]]), 1
     while span < size:
         step = min(span, size - span)

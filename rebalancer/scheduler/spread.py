@@ -35,9 +35,7 @@ class Spread:
 
     def domains(self, within: Mask | None = None) -> Mask:
         """By domain: whether it has an eligible node."""
-        found = np.zeros(len(self.topology.values), np.bool_)
-        found[self.topology.domain[self.eligible if within is None else self.eligible & within]] = 1
-        return found
+        return self.topology.reached(self.eligible if within is None else self.eligible & within)
 
     def floor(self, counts: Ints) -> int:
         """The smallest of the domains' counts, as the filter takes it."""
@@ -116,17 +114,18 @@ def spread_score(state: ClusterState, pod: Newcomer, nodes: Ints) -> Ints | None
     ranked = nodes if scored is None else nodes[scored]
     if not len(ranked):
         return None
-    raw = np.zeros(len(ranked))
+    raw = np.zeros(state.table.count)
     for spread in spreads:
-        domain = spread.topology.domain[ranked]
+        topology, slack = spread.topology, spread.constraint.max_skew - 1
         if spread.constraint.topology_key == HOSTNAME:
-            counts = np.bincount(spread.pods, minlength=state.table.count)[ranked]
-            size = len(ranked)
+            counts = np.bincount(spread.pods, minlength=state.table.count)
+            raw += (counts * math.log(len(ranked) + 2) + slack) * topology.labelled
         else:
-            counts, size = spread.tally()[domain], int(np.count_nonzero(np.bincount(domain)))
-        points = counts * math.log(size + 2) + (spread.constraint.max_skew - 1)
-        raw += points * (domain > 0)
-    rounded = (raw + 0.5).astype(np.int64)
+            size = np.count_nonzero(topology.tally(ranked))
+            points = spread.tally() * math.log(size + 2) + slack
+            points[0] = 0
+            raw += points[topology.domain]
+    rounded = (raw[ranked] + 0.5).astype(np.int64)
     most, least = int(rounded.max()), int(rounded.min())
     score = 100 * (most + least - rounded) // most if most else np.full(len(ranked), 100)
     if scored is None:

@@ -10,9 +10,6 @@ from rebalancer.planner.goals.bands import Band
 from rebalancer.planner.load import Gauge
 from rebalancer.planner.pursuit import disruption
 from rebalancer.scheduler.nodes import Floats, Mask
-from rebalancer.scheduler.sampling import worst_best
-
-_SCORE_ERROR = 3  # points of load by which the scheduler's pick may be off the coolest node
 
 
 class Relief:
@@ -23,11 +20,10 @@ class Relief:
         self._targets = targets.nonzero()[0]
         self._alike = len(np.unique(gauge.scale[:, targets], axis=1).T) < 2
         self._cargo: dict[int, tuple[list[Pod], list[Pod], Floats]] = {}
-        self._rings = []
-        if len(self._targets) > board.scheduler.sample:
-            self._rings = [order[targets[order]] for order in board.scheduler.orders]
+        self.sampled = len(self._targets) > board.scheduler.sample
+        self._rings = board.scheduler.rings(targets)
         self._band: Band | None = None
-        self._coolest, self._unlucky = 0, (-1, 0.0)
+        self._coolest = 0
 
     def ranked(self, source: int, band: Band, shares: Floats) -> Iterator[tuple[Pod, float]]:
         """The pods that would help on the coolest or the roomiest node, the best first."""
@@ -48,7 +44,7 @@ class Relief:
             room = (band.level[source] - band.level[targets]) / (scale[0, targets] + 1e-12)
             gains = np.maximum(gains, gains_on(int(targets[room.argmax()])))
         gains *= band.relieves(source, relieved)
-        if self._rings:
+        if self.sampled:
             before = self._unlucky_level(band)
             after = before + (weights * scale[:, self._coolest, None]).max(axis=0)
             gains *= band.gain(source, relieved, np.array(before), after) > 0
@@ -60,16 +56,12 @@ class Relief:
             for pod in sorted(ranks[gain], key=lambda p: disruption(p, board.workloads.of(p))):
                 yield pod, gain
 
-    @property
-    def sampled(self) -> bool:
-        return bool(self._rings)
-
     def _unlucky_level(self, band: Band) -> float:
         """The coolest node of the worst sample that the scheduler may take. It changes slowly."""
         board = self._board
         if self._unlucky[0] != (stage := board.changes // 16):
             coolness = (-1000 * band.level).astype(np.int64)
-            worst = min(worst_best(coolness[ring], board.scheduler.sample) for ring in self._rings)
+            worst = worst_best(coolness[self._rings], board.scheduler.sample)
             self._unlucky = (stage, -worst / 1000 + _SCORE_ERROR)
         return self._unlucky[1]
 
