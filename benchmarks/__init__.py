@@ -1,0 +1,1 @@
+"""Time and memory of every command, on Linux: python -m benchmarks --help"""

@@ -1,0 +1,65 @@
+"""Seeded clusters with about 30 pods a node, in three shapes."""
+
+from collections.abc import Iterator
+from random import Random
+
+from testbed.api import Obj
+from testbed.world import HOST, ZONE, World
+
+SHAPES = {
+    "spread": "a tenth of the nodes are new and empty",
+    "pack": "the nodes are a third full, and an autoscaler may remove them",
+    "rules": "as spread, and a third of the workloads have anti-affinity or spread rules",
+}
+_PODS_A_NODE, _NODES_A_TEAM = 30, 20
+_POOLS = {"general": (16, "64Gi"), "compute": (16, "32Gi"), "large": (32, "128Gi")}
+_REPLICAS = (1, 1, 2, 2, 2, 3, 3, 4, 6, 8, 12, 30)
+_CORES = (0.05, 0.1, 0.1, 0.25, 0.25, 0.5, 0.5, 1)
+
+
+def build(shape: str, count: int, seed: int = 1) -> World:
+    random, world, slots = Random(seed), World(), []
+    for index in range(count):
+        pool = random.choices(list(_POOLS), (6, 3, 1))[0]
+        (cpu, memory), name = _POOLS[pool], f"{pool}-{index:05}"
+        new = shape != "pack" and index % 10 == 9
+        age = "2h" if new else f"{random.randrange(48, 2000)}h"
+        world.node(name, cpu=cpu, memory=memory, pool=pool, zone="abc"[index % 3], age=age)
+        slots += [name] * (0 if new else round(_PODS_A_NODE * random.uniform(0.8, 1.2)))
+    random.shuffle(slots)
+    for agent in ("proxy", "logs"):
+        world.daemonset(agent, cpu=0.05)
+    for index, homes in enumerate(_in_workloads(slots, random)):
+        name, namespace = f"app-{index}", f"team-{random.randrange(count // _NODES_A_TEAM + 1)}"
+        cpu = random.choice(_CORES) / (2 if shape == "pack" else 1)
+        options = {"namespace": namespace, "cpu": cpu, "memory": cpu * random.choice((1, 2, 2, 3))}
+        if shape == "rules" and index % 3 == 0:
+            options |= _rule(name, len(homes), count, random)
+        (world.statefulset if index % 200 == 199 else world.deployment)(name, homes, **options)
+        if index % 2:
+            world.service(name, namespace=namespace)
+        if len(homes) > 2 and index % 10 == 0:
+            world.pdb(name, namespace=namespace, maxUnavailable=1)
+    if shape == "pack":
+        world.autoscaler(dict.fromkeys(_POOLS, 1))
+    return world
+
+
+def _in_workloads(slots: list[str], random: Random) -> Iterator[list[str]]:
+    start = 0
+    while homes := slots[start : (start := start + random.choice(_REPLICAS))]:
+        yield homes
+
+
+def _rule(app: str, replicas: int, nodes: int, random: Random) -> Obj:
+    """Pods are placed at random, so many of these are broken."""
+    own, hard = {"labelSelector": {"matchLabels": {"app": app}}}, random.random() < 0.5
+    if random.random() < 0.5 or replicas > nodes // 2:
+        action = "DoNotSchedule" if hard else "ScheduleAnyway"
+        rule = own | {"topologyKey": ZONE, "maxSkew": 2, "whenUnsatisfiable": action}
+        return {"topologySpreadConstraints": [rule]}
+    term = own | {"topologyKey": HOST}
+    strength, rule = ("required", term) if hard else ("preferred", {"weight": 100})
+    rule = rule if hard else rule | {"podAffinityTerm": term}
+    apart = {f"{strength}DuringSchedulingIgnoredDuringExecution": [rule]}
+    return {"affinity": {"podAntiAffinity": apart}}

@@ -1,0 +1,93 @@
+"""The commands that change nothing, against an API server with no controllers, and from files."""
+
+import json
+from argparse import Namespace
+from collections.abc import Iterable, Iterator
+from itertools import islice, product
+from pathlib import Path
+
+from benchmarks.table import Cost, Section, script
+from rebalancer.cluster.kinds import kinds
+from testbed.api import Obj
+from testbed.cluster import REBALANCER, environment_for
+from testbed.controlplane import ControlPlane
+from testbed.descheduler import descheduler_policy, profile
+
+COMMANDS = ("plan", "audit", "explain", "snapshot", "replan")
+_LISTS = [
+    f"{kind.path}?resourceVersion=0&fieldSelector={kind.field_selector}"
+    for kind in kinds()
+    if "openshift" not in kind.api_version
+]
+_LIKE_OURS = profile(
+    DefaultEvictor={"nodeFit": True},
+    RemoveDuplicates={},
+    RemovePodsViolatingInterPodAntiAffinity={},
+    RemovePodsViolatingTopologySpreadConstraint={},
+    LowNodeUtilization={
+        "useDeviationThresholds": True,
+        "thresholds": {"cpu": 10, "memory": 10},
+        "targetThresholds": {"cpu": 10, "memory": 10},
+    },
+)
+_PACKING = profile(
+    DefaultEvictor={"nodeFit": True},
+    HighNodeUtilization={"thresholds": {"cpu": 30, "memory": 30}},
+)
+
+
+def time_without_cluster(options: Namespace) -> None:
+    section = Section("none", options.repeats)
+    lines = ["--help", "policy schema", "completion bash"]
+    for line in lines + [f"demo -o {form}" for form in options.formats]:
+        section.time(f"`{line}`", [REBALANCER, *line.split()])
+
+
+def time_reading(name: str, shape: str, objects: Iterable[Obj], options: Namespace) -> None:
+    with ControlPlane() as plane:
+        dump, saved = plane.dir / "dump.json", plane.dir / "snapshot.json"
+        _load(plane, objects, dump)
+        section = Section(name, options.repeats, environment_for(plane.kubeconfig))
+        # The first read also waits for the server's caches to fill.
+        section.output_of([REBALANCER, "snapshot", saved])
+        floor = section.time("download only", [*script("download"), *_LISTS])
+        sources = {"live": [], "snapshot": ["--from", saved], "dump": ["--from", dump]}
+        subject = plane.api.items("/api/v1/nodes?limit=1")[0]["metadata"]["name"]
+        for source, words in product(options.sources, _command_lines(options)):
+            what = f"`{' '.join(words)}{'' if source == 'live' else f' --from {source}'}`"
+            command = [REBALANCER, *(word.replace("NAME", subject) for word in words)]
+            section.time(what, command + sources[source], floor if source == "live" else None)
+        if "replan" in options.commands:
+            wall, cpu = map(float, section.output_of([*script("replan"), saved]).split())
+            section.row("plan again after a wave", Cost(wall, cpu))
+        if options.descheduler:
+            policy = plane.dir / "descheduler.json"
+            chosen = _PACKING if shape == "pack" else _LIKE_OURS
+            policy.write_text(json.dumps(descheduler_policy(chosen)))
+            flags = [f"--kubeconfig={plane.kubeconfig}", f"--policy-config-file={policy}"]
+            flags += ["--dry-run", "--disable-metrics", "--secure-port=0"]
+            section.time("descheduler dry run, checking fit", [options.descheduler, *flags], floor)
+
+
+def _command_lines(options: Namespace) -> Iterator[list[str]]:
+    for words in (["plan"], ["audit"], ["explain", "node/NAME"]):
+        if words[0] in options.commands:
+            yield from ([*words, "-o", form] for form in options.formats)
+    if "snapshot" in options.commands:
+        yield ["snapshot"]
+
+
+def _load(plane: ControlPlane, objects: Iterable[Obj], dump: Path) -> None:
+    """Also writes them as `kubectl get -o json` would, which leaves managedFields out."""
+    plane.stop("kube-apiserver")  # it fills its caches faster at its start than from a watch
+    remaining, separator = iter(objects), ""
+    with dump.open("w") as file:
+        file.write('{"apiVersion":"v1","kind":"List","items":[')
+        while batch := list(islice(remaining, 1024)):
+            plane.etcd.store(batch)
+            for obj in batch:
+                obj["metadata"].pop("managedFields", None)
+            file.write(separator + json.dumps(batch)[1:-1])
+            separator = ","
+        file.write("]}")
+    plane.start_apiserver()

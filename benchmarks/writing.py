@@ -1,0 +1,88 @@
+"""`run`, `cleanup` and `watch`, beside real controllers and a real scheduler."""
+
+import os
+import subprocess
+import time
+from argparse import Namespace
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from benchmarks.table import Cost, Section
+from testbed.api import Obj
+from testbed.cluster import REBALANCER, Cluster, running_cluster
+from testbed.monitoring import fetch, free_address, total
+
+COMMANDS = ("run", "cleanup", "watch")
+_MOVES = "--max-moves=20"
+_CHANGES_A_SECOND = 200
+
+
+def time_writing(name: str, objects: Iterable[Obj], options: Namespace) -> None:
+    with running_cluster() as cluster:
+        cluster.load(stored := list(objects))
+        section = Section(name, 1, cluster.environment())  # once: each run changes the cluster
+        for words in (["run", "--yes", _MOVES], ["cleanup", "--yes"]):
+            for form in options.formats if words[0] in options.commands else ():
+                section.time(f"`{' '.join(words)} -o {form}`", [REBALANCER, *words, "-o", form])
+        if "watch" in options.commands:
+            agents = [o for o in stored if o["kind"] == "Pod" and _never_moves(o)]
+            _time_watch(cluster, section, agents, options.seconds)
+        cluster.reset()
+
+
+def _never_moves(pod: Obj) -> bool:
+    return pod["metadata"]["ownerReferences"][0]["kind"] == "DaemonSet"
+
+
+def _time_watch(cluster: Cluster, section: Section, pods: list[Obj], seconds: int) -> None:
+    address, probes = free_address(), []
+    watch = cluster.start_rebalancer(
+        "watch", "--interval=1h", _MOVES, "--listen", address, stderr=subprocess.DEVNULL
+    )
+
+    def probe() -> None:
+        began = time.monotonic()
+        fetch(address, "/healthz")
+        probes.append(time.monotonic() - began)
+
+    def has_run() -> bool:
+        if watch.poll() is not None:
+            raise ChildProcessError(f"watch ended with exit code {watch.returncode}")
+        probe()
+        return bool(total(fetch(address, "/metrics")[1], "runs_total"))
+
+    def churn() -> None:
+        began = time.monotonic()
+
+        def change(index: int) -> None:
+            time.sleep(max(began + index / _CHANGES_A_SECOND - time.monotonic(), 0))
+            note = {"metadata": {"annotations": {"changed": str(index)}}}
+            cluster.api.patch(pods[index % len(pods)], note)
+            if index % _CHANGES_A_SECOND == 0:
+                probe()
+
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(change, range(_CHANGES_A_SECOND * seconds)))
+
+    def measure(what: str, work: Callable[[], object]) -> None:
+        probes.clear()
+        used, began = _cpu_seconds(watch.pid), time.monotonic()
+        work()
+        wall, cpu = time.monotonic() - began, _cpu_seconds(watch.pid) - used
+        note = f"{cpu / wall:.1%} of a core"
+        note += f"; slowest probe {max(probes):.2f} s" if probes else ""
+        section.row(f"`watch`: {what}", Cost(wall, cpu, _peak_kib(watch.pid)), note)
+
+    measure(f"start, and a run with {_MOVES}", lambda: cluster.wait_for(has_run, 900))
+    measure("idle", lambda: time.sleep(seconds))
+    measure(f"{_CHANGES_A_SECOND * seconds:,} pod changes, {_CHANGES_A_SECOND} a second", churn)
+
+
+def _cpu_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def _peak_kib(pid: int) -> int:
+    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0])
