@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from rebalancer.cluster.meta import Condition, Meta, Object, OwnerReference, Wire
 from rebalancer.cluster.podspec import Container, PodSpec, Resources
 from rebalancer.cluster.quantities import CPU, MEMORY, Amounts, Quantities, nanos
+from rebalancer.cluster.sharing import Parts
 
 LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -121,22 +122,23 @@ class PodFlattener:
     """Turns wire pods into `Pod`s, giving equal parts one identity."""
 
     def __init__(self) -> None:
-        self._shared: dict[Any, Any] = {}
-        self._specs: dict[bytes, PodSpec] = {}
+        self.parts = Parts()
+        self._owners: dict[Any, Any] = {}
 
     def __len__(self) -> int:
-        return len(self._shared) + len(self._specs)
+        return len(self.parts) + len(self._owners)
 
     def flatten(self, wire: WirePod) -> Pod:
         meta, spec, status = wire.metadata, wire.spec, wire.status
-        share = self._shared.setdefault
-        owners, owner = share(meta.owner_references, (meta.owner_references, meta.controller))
+        share, owners = self.parts.one, meta.owner_references
+        owners, owner = self._owners.setdefault(owners, (owners, meta.controller))
         node, spec.node_name = intern(spec.node_name), ""
         if spec.volumes:
             _drop_dataless_volumes(spec)
         if node and spec.affinity and owner and owner.kind == "DaemonSet":
             spec.affinity.node_affinity = None  # it only names the pod's own node
-        spec = self._specs.setdefault(_encode(spec), spec)
+        if (spec := share("spec", spec)) is wire.spec:
+            self.parts.spec(spec)
         ready, ready_changed = False, None
         for condition in status.conditions:
             if condition.type == "Ready":
@@ -148,8 +150,8 @@ class PodFlattener:
             intern(meta.namespace or "default"),
             meta.uid or f"{meta.namespace}/{meta.name}",
             meta.resource_version,
-            share(_encode(meta.labels), meta.labels),
-            share(_encode(meta.annotations), meta.annotations),
+            share("labels", meta.labels),
+            share("annotations", meta.annotations),
             owners,
             owner,
             created,

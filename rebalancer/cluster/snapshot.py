@@ -19,6 +19,7 @@ from rebalancer.cluster.memory import Memory, load_memory
 from rebalancer.cluster.meta import Object
 from rebalancer.cluster.pods import Pod, PodFlattener, WirePod
 from rebalancer.cluster.podspec import Template
+from rebalancer.cluster.sharing import Parts, interned
 from rebalancer.cluster.usage import Usage
 
 Key = tuple[str, str]  # namespace ("" if it has none), name
@@ -92,8 +93,16 @@ class Store:
         """What is stored for a decoded object: a `Pod` for a pod, else the object itself."""
         if isinstance(wire, WirePod):
             return self._flattener.flatten(wire)
-        if isinstance(wire, objects.PodOwner) and not (wire.spec.replicas or wire.status.replicas):
-            wire.spec.template = _NO_TEMPLATE  # most ReplicaSets are old revisions
+        parts = self._flattener.parts
+        if isinstance(wire, objects.Node):
+            status = wire.status
+            status.images = tuple([parts.one("image", image) for image in status.images])
+            status.allocatable = parts.one("quantities", status.allocatable)
+        elif isinstance(wire, objects.Deployment):
+            wire.spec.strategy = parts.one("strategy", wire.spec.strategy)
+        elif isinstance(wire, objects.PodOwner):
+            _slim_owner(wire, parts)
+        parts.meta(wire.metadata)
         return wire
 
     def put(self, kind: Kind, batch: Iterable[Object]) -> None:
@@ -139,3 +148,16 @@ class Store:
             usage=usage,
             version=self.version,
         )
+
+
+def _slim_owner(owner: objects.PodOwner, parts: Parts) -> None:
+    meta, spec = owner.metadata, owner.spec
+    meta.owner_references = parts.one("owners", meta.owner_references)
+    if spec.replicas or owner.status.replicas:
+        spec.template.metadata.labels = parts.one("labels", spec.template.metadata.labels)
+        parts.spec(spec.template.spec)
+    else:
+        spec.template = _NO_TEMPLATE  # most ReplicaSets are old revisions
+        owner.status = parts.one("status", owner.status)
+    if spec.selector:
+        spec.selector.match_labels = interned(spec.selector.match_labels)
