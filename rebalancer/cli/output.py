@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TextIO, TypeVar
 
 from rebalancer.cli.files import write_stdout
@@ -17,16 +17,16 @@ T = TypeVar("T")
 def show(result: T, view: Callable[[T], View], output: Output) -> None:
     match output.format:
         case "json":
-            text = as_json(result)
+            pieces: Iterable[str] = as_json(result)
         case "yaml":
-            text = as_yaml(result)
+            pieces = as_yaml(result)
         case "html":
             from rebalancer.report.page import draw_page
 
-            text = draw_page(view(result))
+            pieces = [draw_page(view(result))]
         case "table":
-            text = terminal(sys.stdout, output.everything).draw(view(result))
-    write_stdout([text.encode(errors="replace")])
+            pieces = [terminal(sys.stdout, output.everything).draw(view(result))]
+    write_stdout(piece.encode(errors="replace") for piece in pieces)
 
 
 def terminal(stream: TextIO, everything: bool = False) -> Terminal:

@@ -48,4 +48,4 @@ def schema() -> None:
     """Print the policy's JSON Schema, for editors and CI."""
     from rebalancer.policy.load import policy_schema
 
-    write_stdout([as_json(policy_schema()).encode()])
+    write_stdout(piece.encode() for piece in as_json(policy_schema()))

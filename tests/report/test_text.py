@@ -2,6 +2,7 @@ import json
 import re
 from datetime import timedelta
 
+import msgspec
 import pytest
 import yaml
 from msgspec.structs import replace
@@ -79,7 +80,7 @@ def test_colour_adds_nothing_but_colour(make_plan):
 
 @pytest.mark.parametrize("render", [drawn, as_json, as_yaml])
 def test_text_from_the_cluster_cannot_drive_a_terminal(make_plan, render):
-    text = render(make_plan(text=HOSTILE))
+    text = "".join(render(make_plan(text=HOSTILE)))
     assert text.replace("\n", "").isprintable()
     assert "[/bold]:x:" in text
 
@@ -88,9 +89,18 @@ def test_text_from_the_cluster_cannot_drive_a_terminal(make_plan, render):
 def test_json_and_yaml_hold_the_same_data(make_plan, text):
     awkward = ["no", "010", "1e3", "22:00", "", "~", "null", "2026-05-04", "-", "0x1f", text]
     plan = replace(make_plan(text=text), notes=awkward)
-    data = json.loads(as_json(plan))
+    data = json.loads("".join(as_json(plan)))
     assert data["notes"] == awkward
-    assert yaml.safe_load(as_yaml(plan)) == data
+    assert yaml.safe_load("".join(as_yaml(plan))) == data
+
+
+@pytest.mark.parametrize("count", [0, 1, 100, 101, 250])
+def test_long_lists_read_as_if_written_in_one_piece(make_plan, count):
+    plan = make_plan()
+    plan = replace(plan, moves=plan.moves[:1] * count, notes=[str(n) for n in range(count)])
+    whole = json.loads(msgspec.json.encode(plan))
+    assert "".join(as_json(plan)) == json.dumps(whole, indent=2, ensure_ascii=False) + "\n"
+    assert yaml.safe_load("".join(as_yaml(plan))) == whole
 
 
 def test_a_run_reports_trouble_first_and_real_loads(make_plan):
