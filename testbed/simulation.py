@@ -160,6 +160,8 @@ class _Run:
         proposal, board = planner._proposal, planner.board
         assert proposal
         likely = [proposal.target] if proposal.likely is None else proposal.likely.nonzero()[0]
+        if proposal.sought is not None:  # the executor has new pods made until one lands there
+            likely = (proposal.sought & proposal.likely).nonzero()[0]
         new = board.imagine(old, int(self.random.choice(likely)))
         suffix = f"{self.random.getrandbits(40):010x}"
         keeps_name = proposal.case.workload.controller_kind == "StatefulSet"

@@ -62,10 +62,11 @@ class Flight:
         workload: Workload,
         check: Callable[[], None],
         judge: Judge,
+        settles_for: Callable[[str], bool],
     ) -> None:
         self._session, self._live, self._timing = session, session.live, session.timing
         self._move, self._pod, self._workload = move, pod, workload
-        self._check, self._judge = check, judge
+        self._check, self._judge, self._settles_for = check, judge, settles_for
         self._owner = pod.owner.uid if pod.owner else ""
         self._allowance = start_allowance(pod, workload, session.policy.limits)
         self._known: set[str] = set()  # the controller's pods from before the move
@@ -205,8 +206,12 @@ class Flight:
             given_up = not old or old.deleting or detached.overtaken or detached.hopeless()
             return self._bound_replacement() or given_up
 
-        await self._session.wait(awaited, self._allowance, self._owner)
-        detached.replacement = new = self._bound_replacement()
+        for tries_left in reversed(range(self._move.tries)):
+            await self._session.wait(awaited, deadline - anyio.current_time(), self._owner)
+            new = self._bound_replacement()
+            if not (new and tries_left and not detached.overtaken and await self._discard(new)):
+                break
+        detached.replacement = new
         await self._land(new)
         if new and self._verdict and not self._verdict.good:
             # A ReplicaSet with one pod too many deletes the one that is not Ready.
@@ -215,6 +220,20 @@ class Flight:
                 failed = not (detached.overtaken or self._verdict.selector_missing)
                 return await detached.undo(self._miss, failed=failed)
         return await detached.conclude(deadline - anyio.current_time())
+
+    async def _discard(self, new: Pod) -> bool:
+        """Evicts a replacement that the scheduler's sample has put badly, so another is made."""
+        if new.ready or self._session.halted or self._settles_for(new.node):
+            return False
+        try:
+            reply = await evict(self._session, new)
+        except ClusterError:
+            return False
+        if reply.answer not in (Answer.EVICTED, Answer.GONE, Answer.UNKNOWN):
+            return False
+        self._known.add(new.uid)
+        self.result = replace(self.result, discarded=self.result.discarded + 1)
+        return True
 
     def _set_surge_end(self, end: End) -> None:
         if end.fate is Fate.EVICTED:

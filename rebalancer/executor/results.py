@@ -30,6 +30,7 @@ class MoveResult(Data, frozen=True):
     predicted: bool | None = None  # it was one of the likely nodes; None if nothing landed
     failed: bool = False  # it backs its workload off, and counts towards `limits.failures`
     seconds: float = 0.0
+    discarded: int = 0  # replacements that landed badly, and were evicted before they were Ready
 
 
 class Action(StrEnum):

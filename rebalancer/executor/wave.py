@@ -90,7 +90,7 @@ class Wave:
             return verdict
 
         check = partial(self._check, move, pod, workload)
-        flight = Flight(session, move, pod, workload, check, judge)
+        flight = Flight(session, move, pod, workload, check, judge, self._planner.settles_for)
         try:
             with session.guard():
                 session.observer.move_started(move)

@@ -5,6 +5,7 @@ from functools import cached_property
 from rebalancer.cluster.budgets import desired_healthy, means_never, rule_text
 from rebalancer.cluster.marks import TEMPLATE_HASH
 from rebalancer.cluster.objects import Budget
+from rebalancer.cluster.podspec import HOSTNAME
 from rebalancer.cluster.selectors import Selector, SelectorIndex
 from rebalancer.cluster.snapshot import Key
 from rebalancer.planner.board import Board
@@ -91,6 +92,22 @@ class Methods:
             < (method is Method.EVICT)
             for budget in self._board.budgets(case.pod)
         )
+
+    def may_redraw(self, case: Case, tries: int) -> bool:
+        """Whether it may surge, and have new pods that land badly evicted before they are Ready."""
+        board, pod = self._board, case.pod
+        if not pod.ready or self.no_surge(case):
+            return False
+        if any(self._spare(budget, case) < 0 for budget in board.budgets(pod)):
+            return False
+        # Until they have gone, those pods count for quota, and keep others out of their zones.
+        spec = board.newcomer(pod).spec
+        terms = board.state.census.terms(pod.namespace, spec)
+        if any(not (t.attracts or t.weight) and t.topology_key != HOSTNAME for t in terms):
+            return False
+        quotas = board.quotas.get(pod.namespace, [])
+        also = [spec] * tries + board.flight.quota.get(pod.namespace, [])
+        return not quota_shortfall(quotas, spec, also)
 
     def no_surge(self, case: Case) -> str:
         """Why no extra pod may run for a while, or ""."""

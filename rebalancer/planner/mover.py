@@ -1,6 +1,6 @@
 """Turns a goal's wish for one pod into a move that is safe and will land well, or a refusal."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +15,7 @@ from rebalancer.planner.plan import Method
 from rebalancer.planner.protections import Case, protection, volume_text
 from rebalancer.planner.reasons import Blocked, Reason
 from rebalancer.planner.standing import Standing
-from rebalancer.planner.steering import steer
+from rebalancer.planner.steering import seek, steer
 from rebalancer.policy.schema import Goal, GoalSettings, Profile
 from rebalancer.policy.windows import is_open
 from rebalancer.scheduler import filters
@@ -39,6 +39,8 @@ class Proposal:
     likely: Mask | None = None
     good: Mask | None = None
     avoided: Mask | None = None
+    tries: int = 1  # how many new pods may be made, until one lands on a node of `sought`
+    sought: Mask | None = None
     holds: bool = False  # its node is to carry the drain taint
 
 
@@ -117,19 +119,41 @@ class Mover:
     ) -> Proposal | Blocked:
         """`wanted` are the `targets` that serve the goal; `ideal` picks the best among such."""
         blocked = LATER
-        for method in permit.methods:
-            fallback = method is not permit.methods[0] and not permit.timeless
-            if fallback and self.methods.busy(permit.case, method):
+        for method, tries in self._ways(permit, standing):
+            checked = method is permit.methods[0] or permit.timeless
+            if not checked and self.methods.busy(permit.case, method):
                 return LATER
             leaves = Presence.DETACHED if method is Method.SURGE else Presence.TERMINATING
-            proposal = Proposal(permit.case, why, method, leaves)
+            proposal = Proposal(permit.case, why, method, leaves, tries=tries)
             if standing.workload.controller_kind == "StatefulSet":
                 proposal.leaves = None  # the new pod has the same name, so it waits for the old
             with self.board.state.vacating(standing.pod, standing.source, proposal.leaves):
                 if (refusal := self._land(proposal, standing, wanted, ideal)) is None:
                     return proposal
             blocked = refusal
+            if (
+                refusal.reason is Reason.NO_FIT
+                and not standing.newcomer.spec.topology_spread_constraints
+            ):
+                break  # only topology spread tells one method from another
         return blocked
+
+    def _ways(self, permit: Permit, standing: Standing) -> Iterator[tuple[Method, int]]:
+        """Each method, with the number of replacements that it may make."""
+        scheduler = self.board.scheduler
+        nodes = int(np.count_nonzero(standing.eligible))
+        # Each sample starts where the last one ended, so this many see every node, twice over.
+        tries = 2 * -(-nodes // scheduler.sample)
+
+        def redraws() -> bool:
+            return nodes > scheduler.sample and self.methods.may_redraw(permit.case, tries)
+
+        # For load, how cool the node is matters; for the other goals any good one will do.
+        if self.goal is Goal.BALANCE and redraws():
+            yield Method.SURGE, tries
+        yield from ((method, 1) for method in permit.methods)
+        if self.goal is not Goal.BALANCE and redraws():
+            yield Method.SURGE, tries
 
     def _not_now(self, case: Case) -> Blocked | None:
         board = self.board
@@ -158,6 +182,17 @@ class Mover:
         if self.goal is Goal.CONSOLIDATE and board.taintable[standing.source]:
             avoided = avoided.copy()
             avoided[standing.source] = True
+        if proposal.tries > 1:
+            sought = seek(board, prediction, good, avoided)
+            if sought:
+                proposal.avoided, proposal.sought = sought
+                proposal.likely, proposal.good = prediction.likely(proposal.avoided), wanted
+                proposal.target = int(prediction.totals(proposal.avoided).argmax())
+                return None
+            node = int((prediction.likely(avoided) & ~good).argmax())
+            return Blocked(
+                Reason.BAD_LANDING, f"it could land on {board.table.names[node]}: {SAMPLED}"
+            )
         lesser = self.goal in (Goal.APART, Goal.BALANCE, Goal.RETIRE)
         most = _FEW_TAINTS if prediction.sampled and lesser else _MOST_TAINTS
         steered = None

@@ -32,6 +32,7 @@ class Move(Data, frozen=True):
     landings: int  # how many nodes it may land on, all of them good
     steer: tuple[str, ...]  # the nodes that carry a steering taint while it is scheduled
     wave: int
+    tries: int = 1  # how many new pods a surge may make, until one lands well
 
 
 class Refusal(Data, frozen=True):

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 import msgspec
+import numpy as np
 
 from rebalancer.cluster.memory import HotSpell, Subject
 from rebalancer.cluster.pods import Pod
@@ -82,6 +83,12 @@ class Planner:
             self._consolidation.remember()
         board.progress.waves += bool(board.flight.count)
         board.state.avoided = (board.state.avoided & board.idle) | (board.held & board.taintable)
+
+    def settles_for(self, node: str) -> bool:
+        """Whether the move under way keeps a replacement there, although it has tries left."""
+        sought = self._proposal.sought if self._proposal else None
+        number = self.board.table.index.get(node)
+        return sought is None or number is None or bool(sought[number])
 
     def landed(self, move: Move, new: Pod | None) -> Verdict:
         """`new` is the replacement, once it is bound; None where the move expects none."""
@@ -193,6 +200,7 @@ class Planner:
             board.held[board.node_of(pod)] = True
         if proposal.avoided is not None:
             board.state.avoided = proposal.avoided
+        landings = proposal.likely if proposal.sought is None else proposal.sought
         return Move(
             namespace=pod.namespace,
             pod=pod.name,
@@ -203,9 +211,10 @@ class Planner:
             method=proposal.method,
             source=pod.node,
             target="" if proposal.target is None else board.table.names[proposal.target],
-            landings=0 if proposal.likely is None else int(proposal.likely.sum()),
+            landings=0 if landings is None else int(np.count_nonzero(landings)),
             steer=self._steered_names(board.state.avoided),
             wave=board.progress.waves + 1,
+            tries=proposal.tries,
         )
 
     def _steered_names(self, avoided: Mask) -> tuple[str, ...]:

@@ -7,6 +7,8 @@ from rebalancer.scheduler.nodes import Mask
 from rebalancer.scheduler.predict import Prediction
 
 _ROUNDS = 3  # a taint can rescale every node's score, and so call for more taints
+_MOST_RIVALS = 2
+_NEAR = 10  # points of score: a landing this close to the best is not worth another pod
 
 
 def steer(
@@ -29,3 +31,24 @@ def steer(
         if not fresh.any() or np.count_nonzero(trial & ~avoided & ~board.idle) > most:
             return None
     return None
+
+
+def seek(
+    board: Board, prediction: Prediction, good: Mask, avoided: Mask
+) -> tuple[Mask, Mask] | None:
+    """For a pod that can be made again until the scheduler's sample holds a good node.
+
+    Gives the nodes to have our taint, and the landings to settle for. The best of all nodes must
+    be good: some sample holds it, and it wins there.
+    """
+    totals = prediction.totals(avoided)
+    rivals = (totals >= totals[good].max()) & ~good
+    if rivals.any():
+        if not prediction.steerable or np.count_nonzero(rivals) > _MOST_RIVALS:
+            return None
+        avoided = avoided | (rivals & board.taintable)
+        totals = prediction.totals(avoided)
+        if ((totals >= totals[good].max()) & ~good).any():
+            return None
+    best = int(totals.max())
+    return avoided, good & (totals >= min(best - _NEAR, (best + prediction.bar(totals)) // 2))

@@ -1,5 +1,6 @@
 """Level 5: even load, by the fewest moves."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -98,10 +99,12 @@ class EvenLoad(Pursuit):
             while not isinstance(outcome, Proposal):
                 source = int(promise.argmax())
                 if promise[source] <= self._awaited * _NEARLY_AS_GOOD:
+                    self._explain_cold(band, group)
                     return
                 if self._in_vain >= _NODES_IN_VAIN:
                     for node in (band.hot & (promise > 0)).nonzero()[0].tolist():
                         self._explain(node, band, group)
+                    self._explain_cold(band, group)
                     return
                 promise[source] = 0
                 outcome = self._relieve(source, group, band, shares, float(promise.max()))
@@ -209,6 +212,21 @@ class EvenLoad(Pursuit):
             if group.relief.sampled:
                 blocked = Blocked(Reason.BAD_LANDING, f"{SAMPLED}, and may see no cool one")
             self.refuse(board.table.names[source], problem, blocked)
+
+    def _explain_cold(self, band: Band, group: _Group) -> None:
+        """Where no node is hot enough to carry the reason, the nodes that stay empty do."""
+        if band.hot.any() or self.deferred or self._by_usage:
+            return
+        tried = (pods for source, pods in self._refused.items() if group.nodes[source])
+        found = [blocked for pods in tried for blocked in pods.values()]
+        blocked = self.mover.closed or self.mover.limiter.spent()
+        if not blocked and found:
+            usual = Counter(one.reason for one in found).most_common(1)[0][0]
+            example = next(one for one in found if one.reason is usual)
+            blocked = Blocked(usual, f"the pods that could fill it stay; of one, {example.detail}")
+        blocked = blocked or Blocked(Reason.NO_GAIN, "no pod's move would make the load more even")
+        for node in band.cold.nonzero()[0].tolist():
+            self.refuse(self.board.table.names[node], band.problem(node), blocked)
 
     def _place(
         self, permit: Permit, group: _Group, band: Band, shares: Floats

@@ -21,6 +21,7 @@ class Band(ABC):
     uneven: bool  # enough so to start
     sources: Mask  # the nodes to take pods from, once started
     hot: Mask  # those of them that are worth a refusal
+    cold: Mask  # the nodes that stay too empty, if nothing moves
 
     @abstractmethod
     def measure(self, shares: Floats) -> Floats:
@@ -54,6 +55,7 @@ class AroundMean(Band):
         self.hot = nodes & (
             self.level > mean + (self._stop if coolest > settings.start else settings.start)
         )
+        self.cold = nodes & (self.level < mean - settings.start)
 
     def measure(self, shares: Floats) -> Floats:
         level: Floats = shares.max(axis=0)
@@ -92,6 +94,7 @@ class BetweenThresholds(Band):
         self.level = self.measure(shares)
         self.sources = self.hot = nodes & (self.level > 0)
         cold = nodes & (shares <= low[:, None]).all(axis=0)
+        self.cold = np.zeros_like(nodes)  # with no hot node, a cold one is no fault
         self.uneven = bool(np.count_nonzero(cold) > settings.more_than_nodes)
 
     def measure(self, shares: Floats) -> Floats:

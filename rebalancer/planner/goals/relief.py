@@ -21,7 +21,6 @@ class Relief:
         self._alike = len(np.unique(gauge.scale[:, targets], axis=1).T) < 2
         self._cargo: dict[int, tuple[list[Pod], list[Pod], Floats]] = {}
         self.sampled = len(self._targets) > board.scheduler.sample
-        self._rings = board.scheduler.rings(targets)
         self._band: Band | None = None
         self._coolest = 0
 
@@ -44,10 +43,6 @@ class Relief:
             room = (band.level[source] - band.level[targets]) / (scale[0, targets] + 1e-12)
             gains = np.maximum(gains, gains_on(int(targets[room.argmax()])))
         gains *= band.relieves(source, relieved)
-        if self.sampled:
-            before = self._unlucky_level(band)
-            after = before + (weights * scale[:, self._coolest, None]).max(axis=0)
-            gains *= band.gain(source, relieved, np.array(before), after) > 0
         ranks: dict[float, list[Pod]] = {}
         for pod, gain in zip(pods, gains.tolist(), strict=True):
             if gain > 0:
@@ -55,15 +50,6 @@ class Relief:
         for gain in sorted(ranks, reverse=True):
             for pod in sorted(ranks[gain], key=lambda p: disruption(p, board.workloads.of(p))):
                 yield pod, gain
-
-    def _unlucky_level(self, band: Band) -> float:
-        """The coolest node of the worst sample that the scheduler may take. It changes slowly."""
-        board = self._board
-        if self._unlucky[0] != (stage := board.changes // 16):
-            coolness = (-1000 * band.level).astype(np.int64)
-            worst = worst_best(coolness[self._rings], board.scheduler.sample)
-            self._unlucky = (stage, -worst / 1000 + _SCORE_ERROR)
-        return self._unlucky[1]
 
     def _weigh(self, source: int) -> tuple[list[Pod], Floats]:
         residents, readings = list(self._board.state.residents[source]), self._board.readings
