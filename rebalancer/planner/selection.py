@@ -65,9 +65,10 @@ class Selection:
         return blocked
 
     def why_it_stays(self, node: int) -> Holder:
-        if held := self.holder(node):
+        board, held = self.board, self.holder(node)
+        if held and not (held[0] and held[0].uid in board.progress.arrivals):
             return held
-        obstacle, board = self._packing.obstacles.get(node, "ceiling"), self.board
+        obstacle = self._packing.obstacles.get(node, "ceiling")
         if obstacle == "minimum":
             pool = board.pool_of[node]
             group = next(g for g in pool.groups if board.table.names[node] in g.nodes)
@@ -76,7 +77,7 @@ class Selection:
         if isinstance(obstacle, Item) and obstacle.home == node:
             detail = "no node that stays both has room for it and keeps its replicas apart"
             return self.pods[str(obstacle.key)], Blocked(Reason.NO_FIT, detail)
-        if isinstance(obstacle, Item):
+        if isinstance(obstacle, Item) or (held and obstacle != "ceiling"):
             return None, Blocked(Reason.NO_ROOM, "it takes in pods from the nodes being freed")
         detail = f"the nodes that its pods can use would be over {self._settings.ceiling:g}% full"
         return None, Blocked(Reason.NO_ROOM, detail)
@@ -120,7 +121,7 @@ class Selection:
         if node in self._failed:
             return self._failed[node]
         pods = self.tenants(node)
-        for pod in pods:
+        for pod in sorted(pods, key=lambda pod: pod.uid in board.progress.arrivals):
             if isinstance(cleared := self.clear(pod), Blocked):
                 return pod, cleared
         # A hand-over is no move of ours, but is not begun once a cap is reached.
@@ -222,6 +223,8 @@ class Selection:
         if not plain or board.readings or board.earlier_landings(workload):
             standing = Standing(board, pod)
             allowed = usable & mover.targets(standing) & mover.memory_room(pod)
+            allowed[node] = usable[node]  # it is closed to them anyway, and so pods share masks
+            allowed = self._usable.setdefault(allowed.tobytes(), allowed)
             if (barred := faults.total(standing.faults, lambda f: bool(f.pool_rule))) is not None:
                 usable = usable & standing.no_worse(barred)
             alone |= any(

@@ -203,6 +203,7 @@ def test_group_keeps_its_minimum(w, minimum, kept):
     assert len(result.layout()) == kept
     assert len(result.moves) == 4 - kept
     assert {refusal.node for refusal in result.plan.refusals} == set(result.layout())
+    assert result.reasons == {"pool-minimum" if minimum else "no-room"}
 
 
 def test_empty_nodes_count_against_the_minimum(w):

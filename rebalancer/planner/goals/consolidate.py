@@ -23,6 +23,7 @@ from rebalancer.scheduler.nodes import Ints, Mask
 
 _REHEARSED_AHEAD = 500  # pods, before the first move: a choice that changes later moves pods twice
 _MOST_CHOICES, _MOST_ALONE = 4, 30
+_Step = tuple[Pod, Pod, int | None]  # of a rehearsal: a pod, its stand-in, and its booking
 
 
 class Consolidation(Pursuit):
@@ -66,7 +67,10 @@ class Consolidation(Pursuit):
         """Rehearses the first nodes of a choice, and gives up those that fail."""
         ahead = np.cumsum(self.board.occupants[selection.order]) <= _REHEARSED_AHEAD
         nodes = [node for node, soon in zip(selection.order, ahead, strict=True) if soon]
-        return not [node for node in nodes if not self._rehearse(selection, node)]
+        done: list[_Step] = []  # each node sees where the pods of those before it went
+        failed = [node for node in nodes if not self._rehearse(selection, node, done)]
+        self._take_back(done)
+        return not failed
 
     def _has_work(self) -> bool:
         board, nodes = self.board, self._selection.order if self._selection else []
@@ -153,11 +157,11 @@ class Consolidation(Pursuit):
             self._begun.add(node)
         return node in self._begun
 
-    def _rehearse(self, selection: Selection, node: int) -> bool:
-        """Moves all its pods on the board, as the scheduler would, and then takes them back."""
+    def _rehearse(self, selection: Selection, node: int, keep: list[_Step] | None = None) -> bool:
+        """Moves all its pods on the board, as the scheduler would. Only those in `keep` stay so."""
         board, avoided = self.board, self.board.state.avoided
         board.state.avoided = avoided | (board.idle & board.taintable)
-        done: list[tuple[Pod, Pod, int | None]] = []
+        done: list[_Step] = []
         holder = None
         handed_over = filter(selection.stays_for_autoscaler, selection.tenants(node))
         for pod in [*self._leaving(selection, node), *handed_over]:
@@ -167,13 +171,19 @@ class Consolidation(Pursuit):
             done.append((pod, board.imagine(pod, target), self._bookings.get(pod)))
             self._book(pod, None)
             board.swap(pod, done[-1][1])
-        for pod, stand_in, booking in reversed(done):
-            board.swap(stand_in, pod)
-            self._book(pod, booking)
+        if holder or keep is None:
+            self._take_back(done)
+        else:
+            keep += done
         board.state.avoided = avoided
         if holder:
             self._give_up(selection, node, holder)
         return holder is None
+
+    def _take_back(self, done: list[_Step]) -> None:
+        for pod, stand_in, booking in reversed(done):
+            self.board.swap(stand_in, pod)
+            self._book(pod, booking)
 
     def _landing(self, selection: Selection, pod: Pod) -> int | Blocked:
         """Where we would move it or, if it is handed over, where the autoscaler finds it room."""
