@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -120,4 +121,4 @@ def deserted(board: Board, pod: Newcomer, source: int) -> Mask | None:
 
 def total(faults: list[Fault], only: Callable[[Fault], bool] = bool) -> Ints | None:
     costs = [fault.cost for fault in faults if only(fault)]
-    return np.sum(costs, axis=0, dtype=np.int64) if costs else None
+    return reduce(np.add, costs[1:], costs[0].astype(np.int64)) if costs else None

@@ -223,7 +223,7 @@ class Selection:
         if not plain or board.readings or board.earlier_landings(workload):
             standing = Standing(board, pod)
             allowed = usable & mover.targets(standing) & mover.memory_room(pod)
-            allowed[node] = usable[node]  # it is closed to them anyway, and so pods share masks
+            allowed[node] = usable[node]  # a freed node takes no pod, and now masks can be shared
             allowed = self._usable.setdefault(allowed.tobytes(), allowed)
             if (barred := faults.total(standing.faults, lambda f: bool(f.pool_rule))) is not None:
                 usable = usable & standing.no_worse(barred)

@@ -1,5 +1,7 @@
 """How well a pod would be placed on each node, level by level. Lower is better."""
 
+from functools import cached_property
+
 import numpy as np
 
 from rebalancer.cluster.pods import Pod
@@ -44,27 +46,39 @@ class Standing:
                 self.idle = self.idle | ((board.state.staying[row] == 0) & board.in_mode[Mode.PACK])
         self.eligible = filters.eligible(board.state, newcomer) & board.usable
         self.kept = self.eligible & ~self.idle
-        index = board.table.index
-        self.siblings: Ints = np.array(
-            [index[p.node] for p in self.workload.pods if p is not pod and p.node in index],
-            np.int64,
-        )
-        self.share = -(-(len(self.siblings) + 1) // max(1, int(np.count_nonzero(self.kept))))
         self.faults = list(faults.pool_faults(board, newcomer))
-        self.crowds: list[Fault] = []
+        self._soft_rules: list[Fault] = []
         self._deserted: Mask | None = None
         self._company: list[Mask] = []  # for each soft affinity that is met: where it would be
-        if len(self.siblings) >= self.share:
-            beyond = np.bincount(self.siblings, minlength=board.table.count) >= self.share
-            self.crowds.append(Fault("fair_share", beyond, ""))
         self.zone_crowds: list[Fault] = []
         spec = newcomer.spec
-        if spec.affinity or spec.topology_spread_constraints or board.state.census.has_terms:
+        holders = board.state.census.holders(pod.namespace, newcomer.labels, Presence.STAYING)
+        if spec.affinity or spec.topology_spread_constraints or any(holders):
             with board.state.vacating(pod, source, None):
                 self._weigh_neighbours()
         self.broken = faults.total(self.faults)
-        self.crowding = faults.total(self.crowds)
         self.dislike = self._dislike()
+
+    @cached_property
+    def siblings(self) -> Ints:
+        index, pod = self.board.table.index, self.pod
+        nodes = [index[p.node] for p in self.workload.pods if p is not pod and p.node in index]
+        return np.array(nodes, np.int64)
+
+    @property
+    def share(self) -> int:
+        return -(-(len(self.siblings) + 1) // max(1, int(np.count_nonzero(self.kept))))
+
+    @cached_property
+    def crowds(self) -> list[Fault]:
+        if len(self.siblings) < (share := self.share):
+            return self._soft_rules
+        beyond = np.bincount(self.siblings, minlength=self.board.table.count) >= share
+        return [Fault("fair_share", beyond, ""), *self._soft_rules]
+
+    @cached_property
+    def crowding(self) -> Ints | None:
+        return faults.total(self.crowds)
 
     def harmless(self, goal: Goal) -> Mask:
         """The other nodes where it makes no level above the goal's any worse."""
@@ -88,7 +102,7 @@ class Standing:
                 mask &= near
             if board.onto is None and (past := board.earlier_landings(self.workload)):
                 mask &= ~board.table.named(landing.source for landing in past)
-        if self.crowding is not None and goal is Goal.BALANCE:
+        if goal is Goal.BALANCE and self.crowding is not None:
             mask &= self.no_worse(self.crowding)
             if self.crowds[0].setting == "fair_share":  # which no gain in spread makes up for
                 mask &= self.no_worse(self.crowds[0].cost.astype(np.int64))
@@ -139,13 +153,13 @@ class Standing:
             if term.weight and not term.attracts:
                 near = board.table.topology(term.topology_key).around(nodes)
                 text = f"it shares a {term.topology_key} with a pod that it would rather avoid"
-                self.crowds.append(Fault("soft_anti_affinity", near, text))
+                self._soft_rules.append(Fault("soft_anti_affinity", near, text))
                 if term.topology_key != HOSTNAME:
-                    self.zone_crowds.append(self.crowds[-1])
+                    self.zone_crowds.append(self._soft_rules[-1])
         for rule in spread.declared(state, pod, Presence.STAYING, hard=False):
             key, skew = rule.constraint.topology_key, rule.constraint.max_skew
             text = f"its soft spread over {key} is beyond maxSkew {skew}"
-            self.crowds.append(Fault("soft_spread", rule.added_excess(self.kept), text))
+            self._soft_rules.append(Fault("soft_spread", rule.added_excess(self.kept), text))
             if key != HOSTNAME:
                 self.zone_crowds.append(
                     Fault("soft_spread", rule.added_excess(self.eligible), text)

@@ -90,10 +90,6 @@ class Census:
         self._holders: dict[Term, Places] = {}
         self._holder_index: SelectorIndex[Term] = SelectorIndex()
 
-    @property
-    def has_terms(self) -> bool:
-        return bool(self._holders)
-
     def places_of(self, pod: Pod, presence: Presence) -> list[list[int]]:
         """Every list that the pod's node is entered in."""
         labels = pod.labels
