@@ -1,80 +1,117 @@
-"""Runs through a proxy that fails at random. FAULTY_RUNS=200 tries more seeds."""
+"""Runs through a proxy that fails at random, on a cluster that changes under them.
+
+For more seeds: FAULTY_RUNS=200 pytest -n 4 tests/control/test_run_faults.py
+"""
 
 import os
-import random
 import threading
+import time
 from contextlib import suppress
 from dataclasses import replace
+from itertools import count
+from random import Random
 
 import pytest
 
 from rebalancer.errors import ClusterError
-from rebalancer.policy.schema import Policy, PoolRule, Pools, Protection, Protections
-from rebalancer.policy.values import Query
+from rebalancer.policy.schema import Policy, Protection, Protections
 from testbed import runs
-from testbed.api import ApiError
+from testbed.api import ApiError, path_of
 from testbed.proxy import STORM, Fault, FaultProxy
-from testbed.world import HOST, World
+from testbed.shapes import app_of, is_ready
+from testbed.world import World
 
-APPS = {"lone": 1, "lone-budgeted": 1, "pair": 2, "pair-budgeted": 2}
 RATES = {fault: 2 * rate for fault, rate in STORM.items()} | {Fault.LATE_HANG: 0.02}
-TIMING = replace(runs.QUICK, write=1.5)
+TIMING = replace(runs.QUICK, write=1.5, lag=10)
+POLICY = Policy(protections=Protections(lift=(Protection.YOUNG, Protection.BACKOFF)))
 
 
-@pytest.fixture(scope="module")
-def seesaw(module_cluster):
+def busy_world(random):
+    """It calls for evictions, surges, steering, a drain and a hand-over."""
     world = World()
-    world.nodes("left", "right")
-    for app, replicas in APPS.items():
-        strategy = runs.EVICTS if replicas > 1 else "RollingUpdate"
-        world.deployment(app, on=["left"] * replicas, strategy=strategy)
-        if app.endswith("budgeted"):
+    world.node("tainted", pool="old", taints=["retired:NoSchedule"])
+    world.nodes("kept-1", "kept-2", "spare", "empty", pool="scaled")
+    for node in ("kept-1", "kept-2"):
+        world.pod(f"fixed-{node}", node, cpu=1.5)
+    world.deployment("dns", on=["spare", "kept-1"], namespace="kube-system")
+    for app, replicas in (("lone", 1), ("single", 1), ("pair", 2), ("twins", 2)):
+        strategy = runs.EVICTS if app == "pair" else "RollingUpdate"
+        homes = [random.choice(("tainted", "spare")) for _ in range(replicas)]
+        world.deployment(app, on=homes, strategy=strategy)
+        if random.random() < 0.5:
             world.pdb(app, minAvailable=1)
-    module_cluster.load(world)
-    return module_cluster
+    world.autoscaler(scaled=1)
+    return world
 
 
-def restart_at_a_write(proxy, number):
-    """Returns the timer that brings the server back."""
-    down, up = threading.Timer(0, proxy.go_down), threading.Timer(0.7, proxy.come_up)
-    countdown = iter(range(number, -(10**6), -1))
-
-    def hook(_):
-        if next(countdown) == 0:
-            down.start()
-            up.start()
-
-    proxy.after_write = hook
-    return up
+def lose_the_connection(cluster, proxy, world, random):
+    proxy.go_down()
+    time.sleep(0.7)
+    proxy.come_up()
+    return set()
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("FAULTY_RUNS", "3"))))
-def test_faults_cause_no_outage_and_the_next_run_leaves_nothing_behind(seesaw, seed):
-    (source,) = seesaw.homes("lone")
-    target = "left" if source == "right" else "right"
-    policy = Policy(
-        pools=Pools(rules=(PoolRule(Query(f"{HOST}={source}"), only=("kube-system",)),)),
-        protections=Protections(lift=(Protection.YOUNG,)),
-    )
+def restart_the_server(cluster, proxy, world, random):
+    cluster.restart_apiserver()
+    return set()
 
-    def forget():
-        for path in (runs.MEMORY, runs.LEASE):
-            with suppress(ApiError):
-                seesaw.api.delete(path)
 
-    forget()
-    with FaultProxy(seesaw.kubeconfig, seed=seed, rates=RATES) as proxy:
-        restart = restart_at_a_write(proxy, random.Random(seed).randrange(60))
+def delete_a_deployment(cluster, proxy, world, random):
+    app = random.choice(("lone", "pair", "twins"))
+    cluster.api.delete(path_of(world.get("Deployment", app)))
+    return {app}
+
+
+def lose_a_node(cluster, proxy, world, random):
+    node = random.choice(("tainted", "spare", "kept-2", "empty"))
+    cluster.api.delete(f"/api/v1/nodes/{node}")
+    pods = cluster.pods()
+    lost = [pod for pod in pods if pod["spec"].get("nodeName") == node]
+    for pod in lost:  # as the pod garbage collector would, after a minute
+        with suppress(ApiError):
+            cluster.api.delete(
+                path_of(pod | {"apiVersion": "v1", "kind": "Pod"}), gracePeriodSeconds=0
+            )
+    return {app_of(pod) for pod in lost if is_ready(pod)}
+
+
+# Each returns the apps that it has itself robbed of Ready pods.
+UPHEAVALS = [lose_a_node, delete_a_deployment, lose_the_connection] * 3 + [restart_the_server]
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FAULTY_RUNS", "4"))))
+def test_faults_cause_no_outage_and_the_next_run_leaves_nothing_behind(cluster, seed):
+    random, robbed = Random(seed), set()
+    cluster.load(world := busy_world(random))
+
+    with FaultProxy(cluster.kubeconfig, seed=seed, rates=RATES) as proxy:
+        upheaval = UPHEAVALS[(seed - 1) % len(UPHEAVALS)]
+        strike = threading.Thread(
+            target=lambda: robbed.update(upheaval(cluster, proxy, world, random))
+        )
+        writes, due = count(), random.randrange(6)
+
+        def after_write(call):
+            if ("/pods/" in call.path or "/nodes/" in call.path) and next(writes) == due:
+                strike.start()
+
+        proxy.after_write = after_write
         with suppress(ClusterError):
-            runs.run(proxy, policy, timing=TIMING)
+            runs.run(proxy, POLICY, timing=TIMING)
         proxy.after_write = None
-        if restart.ident:
-            restart.join()
+        if strike.ident:
+            strike.join()
         assert any(call.fault for call in proxy.calls)
-    forget()
-    seesaw.settle(quiet=0.2)
-    calm = runs.run(seesaw, policy)
+    with suppress(ApiError):
+        cluster.api.delete(runs.LEASE)  # spares the wait for a holder that could not let go
+    cluster.settle(quiet=0.3)
+    calm = runs.run(cluster, POLICY)
 
-    assert (calm.exit_code, runs.marks(seesaw)) == (0, [])
-    assert {app: seesaw.homes(app) for app in APPS} == {a: [target] * n for a, n in APPS.items()}
-    assert not seesaw.record.outages
+    assert calm.exit_code == 0, calm.why
+    assert "tainted" not in {pod["spec"].get("nodeName") for pod in cluster.pods()}
+    held = {f"taint {hold.node}" for hold in calm.remaining.freed}
+    held |= {f"pdb {budget.name}" for budget in calm.remaining.hand_overs}
+    assert set(runs.marks(cluster)) <= held
+    assert runs.cleanup(cluster).exit_code == 0
+    assert runs.marks(cluster) == []
+    assert cluster.record.outages <= robbed
