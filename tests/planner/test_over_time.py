@@ -42,7 +42,6 @@ def hourly_share_moved(seed):
     return len(life.moves) / hours / 120
 
 
-@pytest.mark.xfail(strict=True, reason="balance.start is within the noise that these HPAs make")
 def test_breathing_hpas_move_under_one_per_cent_of_the_pods_an_hour():
     shares = [hourly_share_moved(seed) for seed in range(3)]
     print("\npods moved an hour:", ", ".join(f"{share:.2%}" for share in shares))

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.quantities import CPU, MEMORY
 from rebalancer.cluster.usage import QUERY
+from rebalancer.planner.board import Board
 from rebalancer.planner.faults import is_lasting
 from rebalancer.planner.goals.bands import AroundMean, Band, BetweenThresholds
 from rebalancer.planner.goals.relief import Relief
@@ -19,8 +21,8 @@ from rebalancer.planner.mover import SAMPLED, Mover, Permit, Proposal
 from rebalancer.planner.pursuit import Pursuit
 from rebalancer.planner.reasons import Blocked, Reason
 from rebalancer.planner.standing import Standing
-from rebalancer.policy.schema import Goal, Mode
-from rebalancer.scheduler.nodes import Floats, Mask
+from rebalancer.policy.schema import Balance, Goal, Mode
+from rebalancer.scheduler.nodes import Floats, Ints, Mask
 
 _NEARLY_AS_GOOD = 0.85  # of the best gain: take it rather than wait a wave for the best pod
 _REFUSALS_A_NODE = 5
@@ -33,6 +35,7 @@ class _Group:
     name: str
     nodes: Mask
     relief: Relief
+    settings: Balance
 
 
 class EvenLoad(Pursuit):
@@ -87,7 +90,7 @@ class EvenLoad(Pursuit):
             band: Band = (
                 BetweenThresholds(thresholds, self._gauge.resources, shares, group.nodes)
                 if thresholds
-                else AroundMean(self._settings, shares, group.nodes)
+                else AroundMean(group.settings, shares, group.nodes)
             )
             if self._by_usage and band.uneven:
                 self.spells.note(board.table.names_of(band.hot))
@@ -138,10 +141,14 @@ class EvenLoad(Pursuit):
                 members.setdefault(key, []).append(node.name)
         masks = {key: table.named(names) for key, names in members.items() if len(names) > 1}
         measured = self._settings.source == "metrics"
-        return [
-            _Group(key, mask, Relief(board, self._gauge, mask & targets, measured=measured))
-            for key, mask in masks.items()
-        ]
+        scaled, groups = _pods_under_hpas(board), []
+        for key, mask in masks.items():
+            # HPAs open and close small gaps all day, so among their pods it takes a wider one.
+            share = scaled[mask].sum() / max(1, board.occupants[mask].sum())
+            settings = replace(self._settings, start=self._settings.start * (1 + share / 2))
+            relief = Relief(board, self._gauge, mask & targets, measured=measured)
+            groups.append(_Group(key, mask, relief, settings))
+        return groups
 
     def _relieve(
         self, source: int, group: _Group, band: Band, shares: Floats, rival: float
@@ -252,3 +259,21 @@ class EvenLoad(Pursuit):
             return best
 
         return self.mover.place(permit, standing, wanted, band.problem(source), ideal)
+
+
+def _pods_under_hpas(board: Board) -> Ints:
+    """By node: how many pods an HPA may add to or take from."""
+    index = board.table.index
+    scaled = {
+        (hpa.namespace, hpa.spec.scale_target_ref.kind, hpa.spec.scale_target_ref.name)
+        for hpa in board.snapshot.hpas.values()
+        if hpa.spec.min_replicas < hpa.spec.max_replicas
+    }
+    nodes = [
+        index[pod.node]
+        for workload in (board.workloads.all if scaled else ())
+        if (workload.namespace, workload.kind, workload.name) in scaled
+        for pod in workload.pods
+        if pod.node in index
+    ]
+    return np.bincount(np.array(nodes, np.int64), minlength=board.table.count)
