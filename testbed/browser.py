@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -21,8 +20,7 @@ def chromium() -> Iterator[Browser]:
         subprocess.run([*apt, "update"], check=True)
         subprocess.run([*apt, "install", "-y", "--no-install-recommends", "chromium"], check=True)
     if not (program := _on_path()):
-        warnings.warn("the HTML report was NOT tested: put chromium on PATH", stacklevel=1)
-        pytest.skip("no Chromium")
+        pytest.skip("the HTML report was NOT tested: put chromium on PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)
 

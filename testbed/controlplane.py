@@ -40,7 +40,7 @@ def most_allocated(scheduler_name: str = "default-scheduler") -> Obj:
     return {"profiles": [{"schedulerName": name, **rest} for name, rest in profiles.items()]}
 
 
-def _free_ports(count: int) -> list[int]:
+def free_ports(count: int) -> list[int]:
     with ExitStack() as stack:
         probes = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
         return [probe.getsockname()[1] for probe in probes]
@@ -154,7 +154,7 @@ class ControlPlane:
     def _start(self) -> None:
         etcd = tool("etcd")
         tool("kube-apiserver")  # install now, so that the ports are not left unclaimed for long
-        self._etcd_port, peer_port, self.port = _free_ports(3)
+        self._etcd_port, peer_port, self.port = free_ports(3)
         self.server = f"https://127.0.0.1:{self.port}"
         self.etcd = Etcd(self._etcd_port)
         users = {"admin": self.token, "testbed": self._own_token}

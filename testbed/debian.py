@@ -8,14 +8,14 @@ from pathlib import Path
 
 import pytest
 
-from testbed.tools import _cache
+from testbed.tools import cache_folder
 
 
 def debian_tool(name: str, *packages: str) -> Path:
     """Takes the first of `packages` that the distribution has. Needs no root."""
     if found := shutil.which(name):
         return Path(found)
-    program = _cache() / "debian" / name
+    program = cache_folder() / "debian" / name
     if not program.exists():
         if not shutil.which("apt-get"):
             pytest.skip(f"put {name} on PATH to run this test")

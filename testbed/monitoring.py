@@ -9,14 +9,14 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from testbed.controlplane import _free_ports
+from testbed.controlplane import free_ports
 from testbed.waiting import wait_for
 
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def free_address() -> str:
-    return f"127.0.0.1:{_free_ports(1)[0]}"
+    return f"127.0.0.1:{free_ports(1)[0]}"
 
 
 def fetch(address: str, path: str) -> tuple[int, str]:

@@ -22,7 +22,7 @@ _PACKAGES = {
 def tool(name: str) -> Path:
     """The path of a program. A name not listed above is taken to be its package's name too."""
     spec = _PACKAGES.get(name, name)
-    prefix = _cache() / spec.removesuffix(".*").replace(" ", "-")
+    prefix = cache_folder() / spec.removesuffix(".*").replace(" ", "-")
     complete = prefix / ".complete"
     if not complete.exists():
         prefix.parent.mkdir(parents=True, exist_ok=True)
@@ -38,7 +38,7 @@ def tool(name: str) -> Path:
     return program
 
 
-def _cache() -> Path:
+def cache_folder() -> Path:
     user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return Path(os.environ.get("TESTBED_CACHE") or user_cache / "rebalancer-testbed")
 
@@ -47,9 +47,4 @@ async def _install(spec: str, prefix: Path) -> None:
     from rattler import VirtualPackage, install, solve
 
     records = await solve(["conda-forge"], [spec], virtual_packages=VirtualPackage.detect())
-    await install(records, prefix, cache_dir=_cache() / "packages", show_progress=False)
-
-
-if __name__ == "__main__":
-    for program in sys.argv[1:]:
-        print(tool(program))
+    await install(records, prefix, cache_dir=cache_folder() / "packages", show_progress=False)

@@ -11,4 +11,5 @@ from kubernetes_asyncio.client import V1Pod
 
 
 def test_the_generated_models_are_not_loaded_but_still_can_be():
-    subprocess.run([sys.executable, "-c", SCRIPT], check=True)
+    done = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
