@@ -13,6 +13,7 @@ TAINT_KEY = "rebalancer/avoid"  # PreferNoSchedule; its value is PURPOSE-UNIXTIM
 EXPIRES = "rebalancer/expires"  # annotation on our PDBs and on detached pods; RFC 3339
 DETACHED = "rebalancer/detached"  # annotation on a detached pod: the hash label that it had
 TEMPORARY = "rebalancer/temporary"  # label on our PDBs, "true"
+MANAGED_BY = {"app.kubernetes.io/managed-by": "rebalancer"}  # label on what we create
 TEMPLATE_HASH = "pod-template-hash"
 
 # Annotations that users set, on a pod, its template, its Deployment or its namespace.

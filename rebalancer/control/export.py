@@ -5,7 +5,6 @@ from contextlib import contextmanager, suppress
 from http.client import HTTPException
 from pathlib import Path
 from time import monotonic
-from urllib.parse import urlsplit
 
 import structlog
 from prometheus_client import CollectorRegistry, pushadd_to_gateway, write_to_textfile
@@ -15,6 +14,7 @@ from prometheus_client.registry import Collector
 
 from rebalancer.control.metrics import FAMILIES, Metrics
 from rebalancer.errors import InputError
+from rebalancer.policy.values import http_url
 
 log = structlog.get_logger()
 JOB = "rebalancer"
@@ -60,13 +60,12 @@ def _registry(collector: Collector) -> CollectorRegistry:
 
 
 def _check_url(url: str) -> None:
-    with suppress(ValueError):
-        parts = urlsplit(url)
-        plain = parts.hostname and parts.port != 0 and parts.username is None and not parts.query
-        if parts.scheme in ("http", "https") and plain:
-            return
-    # The URL is not quoted: it may hold a password.
-    raise InputError("--pushgateway takes a URL with no password, such as http://pushgateway:9091")
+    parts = http_url(url)
+    if not parts or parts.username is not None or parts.query:
+        # The URL is not quoted: it may hold a password.
+        raise InputError(
+            "--pushgateway takes a URL with no password, such as http://pushgateway:9091"
+        )
 
 
 def _earlier_metrics(file: Path) -> list[Metric]:

@@ -11,7 +11,6 @@ from rebalancer.executor.timing import Timing
 from rebalancer.kube.client import ApiError, Client, OutcomeUnknown
 
 Document = dict[str, Any]
-MANAGED_BY = {"app.kubernetes.io/managed-by": "rebalancer"}
 _MOST_TRIES = 6
 
 

@@ -5,11 +5,18 @@ from collections.abc import Collection
 import msgspec
 
 from rebalancer.cluster.budgets import BudgetIndex, is_current
-from rebalancer.cluster.marks import EXPIRES, TEMPORARY, expiry, expiry_text, is_temporary
+from rebalancer.cluster.marks import (
+    EXPIRES,
+    MANAGED_BY,
+    TEMPORARY,
+    expiry,
+    expiry_text,
+    is_temporary,
+)
 from rebalancer.cluster.objects import Budget
 from rebalancer.cluster.selectors import LabelSelector, matches
 from rebalancer.errors import ClusterError
-from rebalancer.executor.api import MANAGED_BY, is_gone, is_refusal, may_pass
+from rebalancer.executor.api import is_gone, is_refusal, may_pass
 from rebalancer.executor.holds import HOLD_FOR
 from rebalancer.executor.results import Action
 from rebalancer.executor.rights import turn_off

@@ -5,11 +5,12 @@ from collections.abc import Callable
 import msgspec
 
 from rebalancer.cluster.kinds import MEMORY_NAME
+from rebalancer.cluster.marks import MANAGED_BY
 from rebalancer.cluster.memory import DATA_KEY, Memory, Subject, load_memory
 from rebalancer.cluster.objects import ConfigMap
 from rebalancer.cluster.snapshot import Store
 from rebalancer.errors import ClusterError
-from rebalancer.executor.api import MANAGED_BY, Api, is_gone, may_pass
+from rebalancer.executor.api import Api, is_gone, may_pass
 from rebalancer.executor.timing import Timing
 
 Edit = Callable[[Memory], Memory]

@@ -67,7 +67,7 @@ def api_path(template: str, *segments: str) -> str:
 
 
 class Client:
-    """Each verb returns the reply's bytes, or raises `ApiError` for a refusal.
+    """A request returns the reply's bytes, or raises `ApiError` for a refusal.
 
     With no answer, a read raises `Unreachable` and a write `OutcomeUnknown`.
     """
@@ -89,21 +89,6 @@ class Client:
     async def get(self, path: str, params: Params | None = None) -> bytes:
         return await self.request("GET", path, params=params)
 
-    async def post(self, path: str, body: Any, params: Params | None = None) -> bytes:
-        return await self.request("POST", path, body, params)
-
-    async def put(self, path: str, body: Any, params: Params | None = None) -> bytes:
-        return await self.request("PUT", path, body, params)
-
-    async def patch(
-        self, path: str, body: dict[str, Any] | list[Any], params: Params | None = None
-    ) -> bytes:
-        """A dict is a merge patch, a list a JSON patch."""
-        return await self.request("PATCH", path, body, params)
-
-    async def delete(self, path: str, body: Any = None, params: Params | None = None) -> bytes:
-        return await self.request("DELETE", path, body, params)
-
     async def request(
         self,
         method: str,
@@ -114,7 +99,10 @@ class Client:
         timeout: float | None = None,
         for_lease: bool = False,
     ) -> bytes:
-        """`for_lease` skips the rate limit and the write guard, which exist for other traffic."""
+        """A PATCH of a dict is a merge patch, and of a list a JSON patch.
+
+        `for_lease` skips the rate limit and the write guard, which exist for other traffic.
+        """
         if self.read_only and method != "GET":
             raise AssertionError(f"{method} {path} on a read-only client")
         limit = aiohttp.ClientTimeout(timeout or self.limits.request, self.limits.connect)

@@ -4,12 +4,12 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import msgspec
 import yaml
 
 from rebalancer.errors import InputError
+from rebalancer.policy.values import http_url
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 IN_CLUSTER = "in-cluster"
@@ -128,8 +128,7 @@ def find_target(kubeconfig: Path | None, context: str | None) -> Target:
 def _read(path: Path) -> _File:
     # Parser errors quote the text around the fault, which may be a token: give only its place.
     try:
-        loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-        document = yaml.load(path.read_bytes(), loader)
+        document = yaml.load(path.read_bytes(), yaml.CSafeLoader)
         return msgspec.convert(_without_nulls(document or {}), _File)
     except OSError as error:
         raise InputError(f"cannot read the kubeconfig {path}: {error.strerror}") from None
@@ -173,12 +172,8 @@ def _anchor(entry: msgspec.Struct, home: Path, *fields: str) -> None:
 
 
 def _server_url(server: str, context: str) -> str:
-    try:
-        url = urlsplit(server if "://" in server else f"https://{server}")
-        usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
-    except ValueError:
-        usable = False
-    if not usable or url.username is not None:
+    url = http_url(server if "://" in server else f"https://{server}")
+    if not url or url.username is not None:
         raise InputError(
             f"the cluster of context {context!r} has no usable server: set it to https://HOST:PORT"
         )

@@ -11,6 +11,7 @@ import anyio
 import msgspec
 import structlog
 
+from rebalancer.cluster.marks import MANAGED_BY
 from rebalancer.errors import ClusterError
 from rebalancer.kube.client import Client, api_path
 from rebalancer.kube.errors import ApiError, OutcomeUnknown, one_line
@@ -169,8 +170,7 @@ class _Lease:
             body = self._record | {"spec": self._spec | changes}
             await self._exchange("PUT", self._path, body)
         else:
-            labels = {"app.kubernetes.io/managed-by": "rebalancer"}
-            body = {"metadata": {"name": self._name, "labels": labels}, "spec": changes}
+            body = {"metadata": {"name": self._name, "labels": MANAGED_BY}, "spec": changes}
             await self._exchange("POST", self._collection, body)
 
     async def _exchange(self, method: str, path: str, body: Any = None) -> None:

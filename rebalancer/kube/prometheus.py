@@ -4,7 +4,6 @@ import math
 import re
 from datetime import timedelta
 from typing import Any
-from urllib.parse import urlsplit
 
 import aiohttp
 import msgspec
@@ -13,8 +12,9 @@ import structlog
 from rebalancer.errors import InputError
 from rebalancer.kube.credentials import bearer_from_file
 from rebalancer.kube.errors import one_line
-from rebalancer.kube.transport import choose_proxy
+from rebalancer.kube.proxies import choose_proxy
 from rebalancer.policy.schema import Prometheus
+from rebalancer.policy.values import http_url
 
 log = structlog.get_logger()
 TIMEOUT = aiohttp.ClientTimeout(total=20, connect=5)
@@ -70,7 +70,7 @@ async def query_nodes(source: Prometheus, max_age: timedelta) -> dict[str, float
 
 
 async def _post(source: Prometheus, form: dict[str, str]) -> tuple[int, bytes]:
-    if urlsplit(source.url).scheme not in ("http", "https"):
+    if not http_url(source.url):
         raise ValueError
     headers = {"Authorization": bearer_from_file(source.token_file)} if source.token_file else {}
     async with aiohttp.request(

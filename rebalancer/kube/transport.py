@@ -1,14 +1,11 @@
 """One authenticated HTTP exchange with the API server: TLS, proxy and fresh credentials."""
 
-import ipaddress
 import ssl
 import tempfile
-import urllib.request
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import aiohttp
 import anyio
@@ -18,43 +15,10 @@ from rebalancer.errors import InputError
 from rebalancer.kube.credentials import Credentials, load_credentials, read_file
 from rebalancer.kube.kubeconfig import Cluster, Target
 from rebalancer.kube.library import Configuration, RESTClientObject
+from rebalancer.kube.proxies import choose_proxy, is_loopback
 
 # Watches hold a connection each, and the Lease must never queue behind them.
 UNLIMITED_CONNECTIONS = 0
-
-
-def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    with suppress(ValueError):
-        return ipaddress.ip_address(host)
-    return None
-
-
-def is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    address = _address(host)
-    return address.is_loopback if address else host == "localhost"
-
-
-def choose_proxy(url: str, configured: str = "") -> str | None:
-    """As Go does: never the environment's proxy for loopback, and NO_PROXY may hold CIDRs."""
-    proxy = configured or _environment_proxy(url)
-    if proxy and "://" not in proxy:
-        proxy = f"http://{proxy}"
-    if proxy and not proxy.startswith(("http://", "https://")):
-        raise InputError(f"{proxy.partition(':')[0]} proxies are not supported: use an HTTP proxy")
-    return proxy
-
-
-def _environment_proxy(url: str) -> str | None:
-    parts, proxies = urlsplit(url), urllib.request.getproxies_environment()
-    if is_loopback(url) or urllib.request.proxy_bypass(parts.netloc):
-        return None
-    if address := _address(parts.hostname or ""):
-        for entry in proxies.get("no", "").split(","):
-            with suppress(ValueError):
-                if address in ipaddress.ip_network(entry.strip(), strict=False):
-                    return None
-    return proxies.get(parts.scheme)
 
 
 class Transport:

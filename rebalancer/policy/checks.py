@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from functools import singledispatch
-from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
@@ -14,6 +13,7 @@ from rebalancer.cluster.quantities import CPU, MEMORY, PODS
 from rebalancer.cluster.usage import QUERY
 from rebalancer.policy import schema
 from rebalancer.policy.convert import Invalid, at, nearest, shown, suggest
+from rebalancer.policy.values import http_url
 
 PHASES = ("Pending", "Running", "Succeeded", "Failed", "Unknown")
 STATES = (
@@ -181,12 +181,7 @@ def _limits(limits: schema.Limits) -> None:
 
 @check.register
 def _prometheus(prometheus: schema.Prometheus) -> None:
-    try:
-        address = urlsplit(prometheus.url)
-        valid = address.scheme in ("http", "https") and address.hostname and address.port != 0
-    except ValueError:
-        valid = False
-    if not valid:  # not quoted: it may hold a password
+    if not http_url(prometheus.url):  # not quoted: it may hold a password
         raise Invalid("url", "is not a URL; write one such as http://prometheus.monitoring:9090")
     if not prometheus.query:
         raise Invalid("query", "is empty; write PromQL that gives 0 to 1 for each node")

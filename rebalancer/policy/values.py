@@ -1,7 +1,8 @@
-"""Policy values that are written as text: durations and label selectors."""
+"""Policy values that are written as text: durations, URLs and label selectors."""
 
 import re
 from datetime import timedelta
+from urllib.parse import SplitResult, urlsplit
 
 import durationpy
 
@@ -35,6 +36,15 @@ def duration_text(length: timedelta) -> str:
     rest = length - timedelta(days=length.days)
     days = f"{length.days}d" if length.days else ""
     return days + (durationpy.to_str(rest) if rest else "") or "0s"
+
+
+def http_url(text: str) -> SplitResult | None:
+    """Its parts, if it is an HTTP or HTTPS URL with a host and a usable port."""
+    try:
+        url = urlsplit(text)
+        return url if url.scheme in ("http", "https") and url.hostname and url.port != 0 else None
+    except ValueError:
+        return None
 
 
 class Query:

@@ -39,16 +39,16 @@ def exists(cluster, name):
 
 async def test_each_verb(small):
     async with connect(small.kubeconfig) as client:
-        made = json.loads(await client.post(MAPS, {"metadata": {"name": "verbs"}}))
-        await client.put(f"{MAPS}/verbs", made | {"data": {"a": "1"}})
-        await client.patch(f"{MAPS}/verbs", {"data": {"b": "2"}})
-        await client.patch(f"{MAPS}/verbs", [{"op": "remove", "path": "/data/a"}])
+        made = json.loads(await client.request("POST", MAPS, {"metadata": {"name": "verbs"}}))
+        await client.request("PUT", f"{MAPS}/verbs", made | {"data": {"a": "1"}})
+        await client.request("PATCH", f"{MAPS}/verbs", {"data": {"b": "2"}})
+        await client.request("PATCH", f"{MAPS}/verbs", [{"op": "remove", "path": "/data/a"}])
         found = json.loads(await client.get(MAPS, {"fieldSelector": "metadata.name=verbs"}))
         assert [item["data"] for item in found["items"]] == [{"b": "2"}]
         with pytest.raises(ApiError) as caught:
-            await client.delete(f"{MAPS}/verbs", {"preconditions": {"uid": "another"}})
+            await client.request("DELETE", f"{MAPS}/verbs", {"preconditions": {"uid": "another"}})
         assert (caught.value.status, caught.value.reason) == (409, "Conflict")
-        await client.delete(f"{MAPS}/verbs")
+        await client.request("DELETE", f"{MAPS}/verbs")
     assert not exists(small, "verbs")
     assert client.calls == {"GET": 2, "POST": 1, "PUT": 1, "PATCH": 2, "DELETE": 2}
     assert client.version.startswith("v1.")
@@ -97,17 +97,17 @@ async def test_a_write_is_resent_only_if_it_was_not_acted_on(
     name, raised = fault.name.lower().replace("_", "-"), None
     proxy.inject(fault)
     try:
-        await client.post(MAPS, {"metadata": {"name": name}})
+        await client.request("POST", MAPS, {"metadata": {"name": name}})
     except ClusterError as caught:
         raised = type(caught)
     assert (raised, len(proxy.writes), exists(small, name)) == (error, sent, took_effect)
 
 
 async def test_a_delete_whose_reply_is_lost_is_not_resent(client, proxy):
-    await client.post(MAPS, {"metadata": {"name": "once"}})
+    await client.request("POST", MAPS, {"metadata": {"name": "once"}})
     proxy.inject(Fault.LOST_REPLY)
     with pytest.raises(OutcomeUnknown):
-        await client.delete(f"{MAPS}/once")
+        await client.request("DELETE", f"{MAPS}/once")
 
 
 async def test_a_busy_server_is_waited_for_at_first_contact(proxy):
@@ -120,7 +120,7 @@ async def test_a_budgets_refusal_is_raised_at_once(small, client, proxy):
     name = small.pods("web")[0]["metadata"]["name"]
     eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
     with pytest.raises(ApiError) as caught:
-        await client.post(f"/api/v1/namespaces/apps/pods/{name}/eviction", eviction)
+        await client.request("POST", f"/api/v1/namespaces/apps/pods/{name}/eviction", eviction)
     assert caught.value.by_disruption_budget
     assert caught.value.causes[0].reason == "DisruptionBudget"
     assert len(proxy.writes) == 1
@@ -153,7 +153,7 @@ async def test_requests_beyond_the_burst_wait_their_turn(small, monkeypatch):
 async def test_a_read_only_client_sends_no_write(proxy):
     async with connect(proxy.kubeconfig, read_only=True) as client:
         with pytest.raises(AssertionError, match="read-only"):
-            await client.patch(NODE, {})
+            await client.request("PATCH", NODE, {})
     assert not proxy.writes
 
 
@@ -165,7 +165,7 @@ async def test_the_guard_stops_a_write_between_its_attempts(client, proxy):
     client.write_guard = guard
     proxy.inject(Fault.SHED)
     with pytest.raises(ClusterError, match="stop"):
-        await client.patch(NODE, {})
+        await client.request("PATCH", NODE, {})
     assert len(proxy.writes) == 1
     assert await client.get(NODE)
 

@@ -11,7 +11,8 @@ from rebalancer.errors import ClusterError, InputError
 from rebalancer.kube import credentials, kubeconfig
 from rebalancer.kube.credentials import load_credentials
 from rebalancer.kube.kubeconfig import find_target
-from rebalancer.kube.transport import Transport, choose_proxy
+from rebalancer.kube.proxies import choose_proxy
+from rebalancer.kube.transport import Transport
 
 pytestmark = pytest.mark.anyio
 SECRET = "s3cr3t-token"

@@ -44,7 +44,7 @@ async def test_it_is_renewed_released_and_taken_again(lease, client):
     async with lease.hold():
         await lease.renewed()
         assert (lease.spec["holderIdentity"], lease.spec["leaseTransitions"]) == ("me", 0)
-        await client.patch(NODE, {})
+        await client.request("PATCH", NODE, {})
     assert lease.spec["holderIdentity"] == ""
     async with lease.hold("next"):
         assert (lease.spec["holderIdentity"], lease.spec["leaseTransitions"]) == ("next", 1)
@@ -111,7 +111,7 @@ async def test_when_renewals_hang_the_body_is_cancelled_and_cannot_write(lease, 
             finally:
                 proxy.heal()
                 with anyio.CancelScope(shield=True):
-                    await client.patch(NODE, {})
+                    await client.request("PATCH", NODE, {})
     assert all(call.is_lease for call in proxy.writes)
 
 
@@ -119,7 +119,7 @@ async def test_a_process_that_was_frozen_does_not_write_on_waking(lease, client,
     with pytest.raises(LeaseLost):
         async with lease.hold(timing=BRIEF):
             time.sleep(BRIEF.deadline)  # noqa: ASYNC251
-            await client.patch(NODE, {})
+            await client.request("PATCH", NODE, {})
     assert all(call.is_lease for call in proxy.writes)
 
 
@@ -141,7 +141,7 @@ async def test_a_cancelled_body_keeps_it_while_cleaning_up_and_then_releases(lea
                 with anyio.CancelScope(shield=True):
                     await lease.renewed()
                     await lease.renewed()
-                    await client.patch(NODE, {})
+                    await client.request("PATCH", NODE, {})
     assert stop.cancelled_caught
     assert lease.spec["holderIdentity"] == ""
 
