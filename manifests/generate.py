@@ -6,7 +6,7 @@ from pathlib import Path
 import yaml
 
 from rebalancer.control.metrics import FAMILIES, LABELS
-from rebalancer.policy.load import policy_schema
+from rebalancer.policy.reference import json_schema
 from testbed.chart import CHART, ROOT, render_text
 
 KINDS = ("CronJob", "Deployment", "Job")
@@ -47,7 +47,7 @@ def generated() -> dict[Path, str]:
 def values_schema() -> str:
     """The chart's own part is kept; the policy's part is the product's."""
     schema = json.loads((CHART / "values.schema.json").read_text())
-    policy = _rules_only(policy_schema())
+    policy = _rules_only(json_schema())
     root = {key: value for key, value in policy.items() if key not in ("$schema", "$id", "$defs")}
     schema["properties"]["policy"], schema["$defs"] = root, policy["$defs"]
     return json.dumps(schema, indent=2) + "\n"

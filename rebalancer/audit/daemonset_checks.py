@@ -195,7 +195,7 @@ def _hemmed_in(survey: Survey, daemon_set: PodOwner, nodes: frozenset[str]) -> I
     evidence = [
         f"{fence.source} adds {fence} to its pods",
         f"Not covered: {some(uncovered, 20)}",
-        f"By pool: {some([f'{name} ({count})' for name, count in sorted(pools.items())])}",
+        f"By pool: {some([f'{name} ({size})' for name, size in sorted(pools.items())])}",
         *([f"Left Pending: {some(pending)}"] if pending else []),
     ]
     others = survey.patchable(namespace, daemon_sets=False)

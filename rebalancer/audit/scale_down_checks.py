@@ -21,6 +21,7 @@ from rebalancer.cluster.selectors import selector_text
 from rebalancer.words import count, some
 
 _SYSTEM_GRACE = timedelta(hours=1)
+_STUCK_AFTER = timedelta(hours=1)
 
 
 def check_scale_down(survey: Survey) -> Iterator[Finding]:
@@ -80,7 +81,7 @@ def _lasts(survey: Survey, pod: Pod, obstacle: Obstacle) -> bool:
         return not is_detached(pod) and not pod.deleting
     budgets = [budget for budget in survey.budgets_of(pod) if not is_temporary(budget)]
     stuck = any(
-        not other.ready and survey.now - other.ready_changed > _SYSTEM_GRACE
+        not other.ready and survey.now - other.ready_changed > _STUCK_AFTER
         for budget in budgets
         for other in survey.covered.get((budget.namespace, budget.name), [])
     )

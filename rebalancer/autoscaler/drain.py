@@ -134,12 +134,6 @@ def pod_obstacle(
     return None
 
 
-def pod_blocker(pod: Pod, workload: Workload, budgets: list[Budget], now: datetime) -> str | None:
-    """Why the autoscaler would not drain it."""
-    obstacle = pod_obstacle(pod, workload, budgets, now)
-    return obstacle.detail if obstacle else None
-
-
 def local_volumes(pod: Pod) -> list[str]:
     """Its hostPaths and disk-backed emptyDirs, but for those declared safe to lose."""
     safe = pod.annotations.get(SAFE_VOLUMES, "").split(",")

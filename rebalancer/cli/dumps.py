@@ -1,6 +1,5 @@
 """Reads `--from`: snapshot files, and what `kubectl get -o json|yaml` prints."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
@@ -12,14 +11,14 @@ import msgspec
 from msgspec import Raw, Struct
 
 from rebalancer.cli import snapshot_file
-from rebalancer.cli.files import label, read_file
+from rebalancer.cli.files import MAX_DUMP_BYTES, label, read_file
 from rebalancer.cluster import objects
 from rebalancer.cluster.kinds import Kind
 from rebalancer.cluster.meta import Object
 from rebalancer.cluster.quantities import amounts
 from rebalancer.cluster.snapshot import Snapshot, Store
 from rebalancer.errors import ClusterError, InputError
-from rebalancer.policy.documents import MAX_BYTES, read_documents
+from rebalancer.policy.documents import read_documents
 from rebalancer.report.blind_spots import HOW_TO_DUMP, OWNERS
 
 _MOST_NESTING = 4  # of lists within lists
@@ -53,7 +52,7 @@ def read_dumps(names: Sequence[str], home: str) -> tuple[Snapshot, datetime | No
     """With the time at which it was taken, if one of the files is a snapshot."""
     reader = _Reader(home)
     for name in names:
-        reader.read(read_file(name, MAX_BYTES), label(name))
+        reader.read(read_file(name, MAX_DUMP_BYTES), label(name))
     store, header = reader.store, reader.header
     for needed in ("Node", "Pod"):
         if needed not in reader.seen:
@@ -166,10 +165,8 @@ class _Reader:
 
 
 def _documents(data: bytes, source: str) -> list[tuple[Raw, _Envelope]]:
-    """Well-formed JSON is only skimmed here. All else goes through the general reader."""
+    """JSON as kubectl prints it is only skimmed here. All else goes through the general reader."""
     try:
-        if (encoding := json.detect_encoding(data)) != "utf-8":
-            data = data.decode(encoding).encode()
         return _skim(data)
     except (ValueError, RecursionError):
         documents = read_documents(data, source)

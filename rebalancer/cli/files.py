@@ -12,6 +12,8 @@ from rebalancer.errors import InputError, RebalancerError
 from rebalancer.policy.schema import Policy
 
 STREAM = "-"
+MAX_POLICY_BYTES = 1 << 20  # the most that a ConfigMap holds
+MAX_DUMP_BYTES = 2 << 30
 _CHUNK = 1 << 24
 
 
@@ -39,7 +41,7 @@ def read_policy(name: str) -> tuple[Policy, list[str]]:
     """With notes on what the import of a descheduler's policy changed."""
     if not name:
         return Policy(), []
-    from rebalancer.policy.load import MAX_POLICY_BYTES, load_policy
+    from rebalancer.policy.load import load_policy
 
     return load_policy(read_file(name, MAX_POLICY_BYTES), label(name))
 

@@ -46,6 +46,6 @@ def import_(policy: File) -> None:
 @app.command
 def schema() -> None:
     """Print the policy's JSON Schema, for editors and CI."""
-    from rebalancer.policy.load import policy_schema
+    from rebalancer.policy.reference import json_schema
 
-    write_stdout(piece.encode() for piece in as_json(policy_schema()))
+    write_stdout(piece.encode() for piece in as_json(json_schema()))

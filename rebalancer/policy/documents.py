@@ -9,7 +9,6 @@ import yaml
 
 from rebalancer.errors import InputError
 
-MAX_BYTES = 2 << 30
 MAX_DEPTH = 100
 MAX_ALIASED = 16 << 20  # about as many bytes as aliases may stand for in one file
 # JSON above this size was written by a program, so it is spared the checks for slips of the hand.
@@ -39,8 +38,6 @@ _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep, which is the limit"
 
 def read_documents(data: bytes, source: str) -> list[Any]:
     """Every document that is not empty. Keys are always text."""
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{source}: larger than {MAX_BYTES >> 30} GiB, which is the limit")
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
@@ -137,7 +134,7 @@ def _read_yaml(text: str) -> list[Any]:
     stack = [_Node([], None)]
     anchors: dict[str, _Node] = {}
     aliased = 0
-    for event in yaml.parse(text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+    for event in yaml.parse(text, Loader=yaml.CSafeLoader):
         try:
             if isinstance(event, yaml.ScalarEvent):
                 is_key = stack[-1].key is None and type(stack[-1].value) is dict

@@ -11,11 +11,6 @@ from rebalancer.policy.convert import Converter, Invalid, plain, shown
 from rebalancer.policy.descheduler.importer import import_policy, is_descheduler
 from rebalancer.policy.documents import read_documents
 from rebalancer.policy.schema import Policy
-from rebalancer.policy.values import parse_duration
-
-__all__ = ["Loaded", "dump_policy", "load_policy", "parse_duration", "policy_schema"]
-
-MAX_POLICY_BYTES = 1 << 20  # the most that a ConfigMap holds
 
 
 class Loaded(NamedTuple):
@@ -24,10 +19,6 @@ class Loaded(NamedTuple):
 
 
 def load_policy(data: bytes, source: str) -> Loaded:
-    if len(data) > MAX_POLICY_BYTES:
-        raise InputError(
-            f"{source}: larger than 1 MiB, the limit for a policy; is it the right file?"
-        )
     documents = read_documents(data, source)
     if not documents:
         # A file that was cut short must not widen the scope to the whole cluster.
@@ -77,9 +68,3 @@ def dump_policy(policy: Policy) -> str:
     """YAML with only what differs from the defaults."""
     document = {"apiVersion": policy.api_version, "kind": policy.kind} | plain(policy)
     return yaml.safe_dump(document, sort_keys=False, width=100, allow_unicode=True)
-
-
-def policy_schema() -> dict[str, Any]:
-    from rebalancer.policy.reference import json_schema
-
-    return json_schema()

@@ -123,6 +123,13 @@ def test_explain_names_the_budget(cli, world, save, subject):
     assert "\n    kubectl -n apps patch " in reply.out  # as a command, which is never wrapped
 
 
+@pytest.mark.parametrize(("option", "mebibytes"), [("--policy", 1), ("--from", 2048)])
+def test_a_file_past_its_limit_is_refused(cli, tmp_path, option, mebibytes):
+    with (path := tmp_path / "sparse").open("wb") as file:
+        file.truncate((mebibytes << 20) + 1)
+    assert f"larger than {mebibytes:,} MiB" in cli("plan", option, path).complaint
+
+
 def test_policy_commands(cli, tmp_path):
     path = tmp_path / "policy.yaml"
     path.write_text("limits:\n  moves: 2\n")

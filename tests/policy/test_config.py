@@ -8,8 +8,8 @@ from msgspec.structs import fields
 from rebalancer.policy import schema
 from rebalancer.policy.convert import plain
 from rebalancer.policy.descriptions import FIELDS, LIFTS
-from rebalancer.policy.load import dump_policy, load_policy, policy_schema
-from rebalancer.policy.reference import markdown
+from rebalancer.policy.load import dump_policy, load_policy
+from rebalancer.policy.reference import json_schema, markdown
 from rebalancer.policy.schema import Policy, Protection
 
 ROOT = Path(__file__).parents[2]
@@ -48,14 +48,14 @@ def test_every_key_is_described_and_nothing_else():
     for name, described in FIELDS.items():
         assert described.keys() <= {field.encode_name for field in fields(getattr(schema, name))}
     assert list(LIFTS) == list(Protection)
-    root = policy_schema()
+    root = json_schema()
     for section in (root, *root["$defs"].values()):
         assert section["additionalProperties"] is False
         assert all(field["description"] for field in section["properties"].values())
 
 
 def test_the_schema_states_types_bounds_and_defaults():
-    sections = policy_schema()["$defs"]
+    sections = json_schema()["$defs"]
     ceiling = sections["Consolidate"]["properties"]["ceiling"]
     assert (ceiling["type"], ceiling["maximum"], ceiling["default"]) == ("number", 100, 85)
     assert sections["Window"]["required"] == ["cron", "duration"]

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rebalancer.errors import InputError
-from rebalancer.policy.load import MAX_POLICY_BYTES, dump_policy, load_policy, parse_duration
+from rebalancer.policy.load import dump_policy, load_policy
 from rebalancer.policy.schema import Policy
-from rebalancer.policy.values import duration_text
+from rebalancer.policy.values import duration_text, parse_duration
 
 HERE = Path(__file__).parent
 SAMPLES = [*sorted(HERE.parent.parent.glob("config/*.yaml")), HERE / "every-field.yaml"]
@@ -139,7 +139,6 @@ def balance(text):
         ("pools: {rules: [{nodes: a=b}]}", "pools.rules[0]: says nothing"),
         ("usage: {prometheus: {url: 'prom:9090', query: up}}", "usage.prometheus.url: is not a"),
         ("stateNamespace: ../x", "stateNamespace: '../x' is not the name of a namespace"),
-        pytest.param("#" * (MAX_POLICY_BYTES + 1), "larger than 1 MiB", id="too-large"),
     ],
 )
 def test_an_error_names_the_file_the_key_and_the_cause(text, message):

@@ -2,8 +2,8 @@ from datetime import datetime
 
 import pytest
 
-from rebalancer.policy.load import parse_duration
 from rebalancer.policy.schema import Window
+from rebalancer.policy.values import parse_duration
 from rebalancer.policy.windows import is_open
 
 OFFICE = Window("0 9 * * 1-5", parse_duration("8h"), "Europe/Berlin")
