@@ -41,6 +41,11 @@ def is_karpenter(node: Node) -> bool:
     return any(key in node.labels for key in _KARPENTER)
 
 
+def is_virtual(node: Node) -> bool:
+    """It stands for a serverless service: its size is made up, and each pod on it is billed."""
+    return node.labels.get("type") == "virtual-kubelet"
+
+
 def is_openshift(node: Node) -> bool:
     return "node.openshift.io/os_id" in node.labels or bool(machine_set(node))
 

@@ -104,6 +104,7 @@ class OwnerSpec(Wire):
     template: Template = field(default_factory=Template)
     min_ready_seconds: int = 0
     update_strategy: Strategy | None = None
+    pod_management_policy: str = "OrderedReady"
 
 
 class PodOwner(Object):

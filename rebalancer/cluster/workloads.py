@@ -64,10 +64,12 @@ class Workloads:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self._by_owner: dict[object, Workload] = {}
-        self._active: dict[str, int] = {}  # ReplicaSets in use, by their owner's uid
-        for replica_set in snapshot.replica_sets.values():
-            if (replica_set.spec.replicas or replica_set.status.replicas) and (
-                parent := replica_set.metadata.controller
+        self._active: dict[str, int] = {}  # revisions in use, by their owner's uid
+        revisions: list[Controller] = [*snapshot.replica_sets.values()]
+        revisions += snapshot.replication_controllers.values()  # of DeploymentConfigs
+        for revision in revisions:
+            if (revision.spec.replicas or revision.status.replicas) and (
+                parent := revision.metadata.controller
             ):
                 self._active[parent.uid] = self._active.get(parent.uid, 0) + 1
         self.pods = sorted(snapshot.pods.values(), key=attrgetter("name"))

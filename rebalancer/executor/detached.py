@@ -99,6 +99,12 @@ class Detached:
         return None if not found or found.metadata.deletion_timestamp else found
 
     @property
+    def _runs_alone(self) -> bool:
+        """A Recreate rollout waits for old pods to go, but does not see one that is detached."""
+        deployment = self._deployment
+        return deployment is not None and deployment.spec.strategy.type == "Recreate"
+
+    @property
     def _set_uid(self) -> str:
         return self._replica_set.metadata.uid if self._replica_set else ""
 
@@ -114,6 +120,8 @@ class Detached:
         deployment, replica_set = self._deployment, self._current_set()
         if deployment and not deployment.spec.replicas:
             return "its Deployment was scaled to zero"
+        if self._runs_alone:
+            return "its Deployment's strategy is now Recreate"
         if self.replacement:
             now = self._live.pod(self.replacement)
             lost = not now or now.deleting or now.finished
@@ -255,7 +263,8 @@ class Detached:
         if not found or "deletionTimestamp" in found["metadata"]:
             return False
         deployment = self._deployment
-        return bool(found["spec"]["replicas"] or (deployment and not deployment.spec.replicas))
+        meant_to_stop = self._runs_alone or (deployment and not deployment.spec.replicas)
+        return bool(found["spec"]["replicas"] or meant_to_stop)
 
     async def _await_collection(self) -> End:
         """Its Deployment is gone: the garbage collector deletes it, or was told to orphan it."""

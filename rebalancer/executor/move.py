@@ -206,10 +206,13 @@ class Flight:
             given_up = not old or old.deleting or detached.overtaken or detached.hopeless()
             return self._bound_replacement() or given_up
 
+        serving = self._serving() | {self._pod.uid}
         for tries_left in reversed(range(self._move.tries)):
             await self._session.wait(awaited, deadline - anyio.current_time(), self._owner)
             new = self._bound_replacement()
-            if not (new and tries_left and not detached.overtaken and await self._discard(new)):
+            # Once the workload has lost a Ready pod, it needs the new one wherever that is.
+            spare = tries_left and not detached.overtaken and serving <= self._serving()
+            if not (new and spare and await self._discard(new)):
                 break
         detached.replacement = new
         await self._land(new)
@@ -220,6 +223,10 @@ class Flight:
                 failed = not (detached.overtaken or self._verdict.selector_missing)
                 return await detached.undo(self._miss, failed=failed)
         return await detached.conclude(deadline - anyio.current_time())
+
+    def _serving(self) -> set[str]:
+        pods = [self._live.pod(self._pod), *ready_siblings(self._live, self._pod, self._workload)]
+        return {pod.uid for pod in pods if pod and pod.ready}
 
     async def _discard(self, new: Pod) -> bool:
         """Evicts a replacement that the scheduler's sample has put badly, so another is made."""

@@ -8,7 +8,9 @@ from functools import cached_property
 import msgspec
 import numpy as np
 
+from rebalancer.autoscaler.pauses import is_leaving
 from rebalancer.autoscaler.pools import Pool, find_pools, hourly_price
+from rebalancer.autoscaler.providers import is_virtual
 from rebalancer.cluster.budgets import BudgetIndex
 from rebalancer.cluster.marks import Purpose, taint_mark
 from rebalancer.cluster.memory import Landing, Subject
@@ -76,6 +78,9 @@ class Board:
         self.usable = ~table.cordoned & table.where(
             lambda n: n.ready and not n.metadata.deletion_timestamp and not by_node[n.name].paused
         )
+        self.usable &= ~table.where(is_virtual)
+        # Elsewhere a pod can say that it is Ready for a minute after its node is lost.
+        self.sound = {node.name for node in table.nodes if node.ready and not is_leaving(node)}
         self.taintable = table.nowhere
         if policy.methods.steer:
             ours = table.where(lambda node: not by_node[node.name].karpenter)

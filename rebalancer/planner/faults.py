@@ -29,7 +29,9 @@ _PASSING_TAINTS = (
     "status-taint.cluster-autoscaler.kubernetes.io/",
     "ignore-taint.cluster-autoscaler.kubernetes.io/",
     "cloud.google.com/impending-node-termination",
+    "node.gke.io/balloon-pod-resize",
     "aws-node-termination-handler/",
+    "cni.istio.io/not-ready",
 )
 
 
@@ -42,6 +44,8 @@ class Fault:
 
 
 def is_lasting(taint: Taint) -> bool:
+    if (taint.key, taint.value) == ("eks.amazonaws.com/nodegroup", "unschedulable"):
+        return False  # EKS is updating the group, and will drain the node itself
     return not taint.key.startswith(_PASSING_TAINTS) and not taint.key.endswith("/agent-not-ready")
 
 

@@ -6,7 +6,7 @@ from rebalancer.cluster.budgets import desired_healthy, means_never, rule_text
 from rebalancer.cluster.marks import TEMPLATE_HASH
 from rebalancer.cluster.objects import Budget
 from rebalancer.cluster.podspec import HOSTNAME
-from rebalancer.cluster.selectors import Selector, SelectorIndex
+from rebalancer.cluster.selectors import LabelSelector, SelectorIndex
 from rebalancer.cluster.snapshot import Key
 from rebalancer.planner.board import Board
 from rebalancer.planner.plan import Method
@@ -128,7 +128,8 @@ class Methods:
         selectors += [b.spec.selector.compiled() for b in board.budgets(pod) if b.spec.selector]
         if any(r.key == TEMPLATE_HASH for selector in selectors for r in selector):
             return f"a Service or a PDB selects it by {TEMPLATE_HASH}"
-        if self._adopters and (found := self._adopters.matching(pod.namespace, pod.labels)):
+        detached = {key: value for key, value in pod.labels.items() if key != TEMPLATE_HASH}
+        if self._adopters and (found := self._adopters.matching(pod.namespace, detached)):
             return f"{found[0]} would adopt it once it was detached"
         return ""
 
@@ -185,8 +186,8 @@ class Methods:
             ("DaemonSet", snapshot.daemon_sets),
         ):
             for owner in owners.values():
-                if kind != "ReplicaSet" or not owner.metadata.owner_references:
-                    selector: Selector = owner.selector
-                    if selector and all(r.key != TEMPLATE_HASH for r in selector):
-                        index.add(owner.namespace, selector, f"{kind} {owner.name}")
+                own = owner.spec.selector
+                hashed = isinstance(own, LabelSelector) and TEMPLATE_HASH in own.match_labels
+                if not hashed and (selector := owner.selector):
+                    index.add(owner.namespace, selector, f"{kind} {owner.name}")
         return index

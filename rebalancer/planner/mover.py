@@ -9,6 +9,7 @@ from rebalancer.cluster.memory import Subject
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.quantities import describe
 from rebalancer.planner.board import Board
+from rebalancer.planner.images import FOREIGN, runnable
 from rebalancer.planner.limits import Limiter
 from rebalancer.planner.methods import LATER, Methods
 from rebalancer.planner.plan import Method
@@ -175,9 +176,11 @@ class Mover:
     ) -> Blocked | None:
         board = self.board
         prediction = board.scheduler.predict(standing.newcomer)
-        good = wanted & prediction.feasible & self.memory_room(standing.pod)
+        suited = runnable(board, standing.pod)
+        good = wanted & prediction.feasible & self.memory_room(standing.pod) & suited
         if not good.any():
             return self.no_fit(standing, wanted)
+        wanted = wanted & suited
         avoided = board.state.avoided
         if self.goal is Goal.CONSOLIDATE and board.taintable[standing.source]:
             avoided = avoided.copy()
@@ -230,6 +233,7 @@ class Mover:
         limit = self.board.policy.usage.memory_ceiling
         ceiling = f"with real memory use unknown, or then over usage.memoryCeiling ({limit:g}%)"
         verdicts[ceiling] = self.memory_room(standing.pod)
+        verdicts[FOREIGN] = runnable(self.board, standing.pod)
         tally = filters.tally(verdicts, wanted)
         nodes = "the one better node" if count == 1 else f"the {count} better nodes"
         detail = f"of {nodes}: " + ", ".join(f"{n} {name}" for name, n in tally.items())

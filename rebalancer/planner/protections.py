@@ -8,6 +8,7 @@ from datetime import timedelta
 from rebalancer.autoscaler.drain import SAFE_TO_EVICT, SAFE_VOLUMES, SYSTEM_NAMESPACE
 from rebalancer.cluster.marks import ALLOW, PROTECT
 from rebalancer.cluster.memory import Subject
+from rebalancer.cluster.objects import PodOwner
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.podspec import ZONE, Volume
 from rebalancer.cluster.workloads import Workload
@@ -243,13 +244,29 @@ def restless(case: Case) -> Blocked | None:
 def short(case: Case) -> Blocked | None:
     pod, workload = case.pod, case.workload
     if pod.ready:
-        if (ready := workload.ready) >= workload.replicas:
+        sound = case.board.sound
+        ready = sum([p.ready and (p.node in sound or p is pod) for p in workload.pods])
+        if ready >= workload.replicas:
             return None
         return Blocked(Reason.SHORT, f"only {ready} of its {workload.replicas} replicas are Ready")
+    if not pod.finished and _waits_its_turn(pod, workload):
+        return Blocked(
+            Reason.SHORT, "it would not be made again until the pods before it are Ready"
+        )
     long_unready = case.board.now - pod.ready_changed >= _LONG_UNREADY
     if case.goal is Goal.RETIRE or (long_unready and case.goal in (Goal.RULES, Goal.CONSOLIDATE)):
         return None
     return Blocked(Reason.SHORT, "it is not Ready")
+
+
+def _waits_its_turn(pod: Pod, workload: Workload) -> bool:
+    """A StatefulSet makes its pods in order, unless it is told not to."""
+    controller = workload.controller
+    if workload.controller_kind != "StatefulSet" or not isinstance(controller, PodOwner):
+        return False
+    # Their names differ in the ordinal alone.
+    before = [p for p in workload.pods if (len(p.name), p.name) < (len(pod.name), pod.name)]
+    return controller.spec.pod_management_policy != "Parallel" and not all(p.ready for p in before)
 
 
 def young(case: Case) -> Blocked | None:

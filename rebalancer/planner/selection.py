@@ -13,6 +13,7 @@ from rebalancer.cluster.quantities import Amounts
 from rebalancer.cluster.workloads import Workload
 from rebalancer.planner import faults
 from rebalancer.planner.handover import is_emptied, is_handed_over
+from rebalancer.planner.images import runnable
 from rebalancer.planner.load import Gauge
 from rebalancer.planner.mover import Mover, Permit
 from rebalancer.planner.packing import Fleet, Item, Packing
@@ -148,7 +149,7 @@ class Selection:
         if pool.paused:
             return Blocked(Reason.PAUSED, f"pool {pool.name} is paused: {pool.paused}")
         if not board.usable[node]:
-            return Blocked(Reason.PAUSED, "it is cordoned or not Ready")
+            return Blocked(Reason.PAUSED, "it is cordoned, virtual or not Ready")
         detail = "the scope, goals.consolidate.below or moreThanNodes leaves it out"
         return Blocked(Reason.OUT_OF_SCOPE, detail)
 
@@ -215,7 +216,7 @@ class Selection:
                 p.uid: index[p.node] for p in workload.pods if p.node in index
             }
             replicas = self._replicas[workload] = homes
-        usable = allowed = filters.eligible(state, newcomer)
+        usable = allowed = filters.eligible(state, newcomer) & runnable(board, pod)
         alone = bool(newcomer.spec.host_ports)
         mover = next((m for m in self._movers if m.reach.covers(pod)), self._movers[0])
         plain = not (newcomer.spec.affinity or board.policy.pools.rules or mover.reach.scopes)

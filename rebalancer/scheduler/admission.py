@@ -121,7 +121,8 @@ def _is_current(pod: Pod, workload: Workload) -> bool:
     """Whether the pod came from today's template, so that any difference is a webhook's work."""
     if workload.controller_kind == "StatefulSet" and workload.controller:
         return pod.labels.get(_REVISION, "") == workload.controller.status.update_revision
-    return workload.deployment is not None
+    # These make a new controller for each template, and never edit one.
+    return workload.deployment is not None or workload.kind in ("Rollout", "DeploymentConfig")
 
 
 def _rebuild(template: PodSpec, pod: Pod, *, current: bool) -> PodSpec:

@@ -37,7 +37,8 @@ def bound_volume(snapshot: Snapshot, key: Key) -> PersistentVolume | None:
 
 def is_exclusive(claim: Claim) -> bool:
     """Only one node at a time can attach it."""
-    return not {"ReadWriteMany", "ReadOnlyMany"} & set(claim.spec.access_modes)
+    modes = set(claim.spec.access_modes)
+    return "ReadWriteMany" not in modes and modes != {"ReadOnlyMany"}
 
 
 def reach(table: NodeTable, volume: PersistentVolume) -> Mask:

@@ -1,0 +1,32 @@
+"""The scheduler does not know what an image was built for, and will bind it to any node."""
+
+from rebalancer.cluster.pods import Pod
+from rebalancer.cluster.podspec import PodSpec
+from rebalancer.planner.board import Board
+from rebalancer.scheduler.nodes import Mask
+
+FOREIGN = "of another operating system or architecture, which its affinity does not name"
+_PLATFORM_LABELS = ("kubernetes.io/os", "kubernetes.io/arch")
+
+
+def runnable(board: Board, pod: Pod) -> Mask:
+    """The nodes like one where its workload runs, unless its own rules provide for others."""
+    table, spec = board.table, board.newcomer(pod).spec
+    mask = table.everywhere
+    for key in _PLATFORM_LABELS:
+        topology = table.topology(key)
+        if len(topology.values) > 2 and key not in _named_keys(spec):
+            homes = [other.node for other in board.workloads.of(pod).pods if other.ready]
+            proven = topology.reached(table.named([pod.node, *homes]))[topology.domain]
+            if (proven & table.affine(spec)).any():
+                mask = mask & (proven | ~topology.labelled)
+    return mask
+
+
+def _named_keys(spec: PodSpec) -> set[str]:
+    keys = {toleration.key for toleration in spec.tolerations}
+    if affinity := spec.node_affinity:
+        required = affinity.required.node_selector_terms if affinity.required else None
+        terms = [*(required or ()), *(choice.preference for choice in affinity.preferred)]
+        keys |= {rule.key for term in terms for rule in term.match_expressions}
+    return keys

@@ -1,0 +1,55 @@
+"""What a surge relied on changes while its new pod starts."""
+
+from rebalancer.executor.results import Outcome
+from rebalancer.planner.planner import Planner
+from testbed import runs
+from testbed.proxy import FaultProxy
+
+
+def test_old_pod_does_not_stay_beside_a_version_that_is_to_run_alone(cluster):
+    world = runs.with_tainted_node()
+    deployment = world.deployment("web", on=["old"])
+    cluster.load(world)
+    cluster.kubelets.starts = lambda pod: False  # as if it waited for the old pod's lock
+    recreate = {
+        "strategy": {"type": "Recreate", "rollingUpdate": None},
+        "template": {"spec": {"containers": [{"name": "main", "image": "app:2"}]}},
+    }
+
+    def landed(move, node):
+        cluster.api.patch(deployment, {"spec": recreate})
+
+    observer = runs.watching(move_landed=landed)
+    result = runs.run(cluster, runs.limited(start_timeout=5), observer=observer)
+    cluster.settle()
+
+    assert runs.outcomes(result)["web"] == [Outcome.UNDONE]
+    assert "Recreate" in result.moves[0].detail
+    assert [pod["spec"]["containers"][0]["image"] for pod in cluster.pods("web")] == ["app:2"]
+    assert (runs.marks(cluster), result.exit_code) == ([], 0)
+
+
+def test_new_pod_is_not_discarded_once_the_old_one_has_stopped_serving(cluster, monkeypatch):
+    world = runs.with_tainted_node()
+    world.deployment("web", on=["old"])
+    cluster.load(world)
+    cluster.kubelets.start_delay = 2
+    launch = Planner._launch
+
+    def with_tries(planner, proposal):
+        proposal.tries, proposal.sought = 3, planner.board.table.nowhere
+        return launch(planner, proposal)
+
+    def before_write(call):
+        if runs.is_eviction(call) and not cluster.record.evicted:
+            unready = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
+            path = f"/api/v1/namespaces/apps/pods/{runs.first_pod('web')}/status"
+            cluster.api.patch(path, unready)
+
+    monkeypatch.setattr(Planner, "_launch", with_tries)
+    with FaultProxy(cluster.kubeconfig) as proxy:
+        proxy.before_write = before_write
+        result = runs.run(proxy)
+
+    assert [(move.outcome, move.discarded) for move in result.moves] == [(Outcome.DONE, 1)]
+    assert cluster.homes("web") == ["new"]
