@@ -16,6 +16,7 @@ from rebalancer.audit.survey import Survey
 from rebalancer.cluster.marks import SILENCE
 from rebalancer.cluster.meta import Object
 from rebalancer.cluster.snapshot import Snapshot
+from rebalancer.errors import InputError
 from rebalancer.policy.schema import Policy
 from rebalancer.words import some
 
@@ -29,11 +30,15 @@ _GROUPS = (
 )
 
 
-def audit(snapshot: Snapshot, policy: Policy, now: datetime) -> AuditResult:
+def audit(snapshot: Snapshot, policy: Policy, now: datetime, namespace: str = "") -> AuditResult:
+    if namespace and namespace not in {*snapshot.namespaces, *(key[0] for key in snapshot.pods)}:
+        raise InputError(f"there is no namespace {namespace!r}; kubectl get namespaces lists them")
     survey = Survey(snapshot, policy, now)
     unknown = _unknown_kinds(survey)
     lacks = {c.id: unknown & {"Pod", "Node", *c.needs} for c in CHECKS.values()}
     found = [finding for group in _GROUPS for finding in group(survey) if not lacks[finding.id]]
+    if namespace:
+        found = [finding for finding in found if _is_in(finding, namespace)]
     shown = [finding for finding in found if not _is_silenced(survey, finding)]
     shown.sort(key=lambda f: (-f.severity.rank, -f.monthly_cost, f.id, f.subject, f.summary))
 
@@ -57,6 +62,12 @@ def _unknown_kinds(survey: Survey) -> frozenset[str]:
     if not any(pod.spec.claims for workload in workloads for pod in workload.pods):
         absent |= {"PersistentVolume", "PersistentVolumeClaim", "StorageClass"}
     return missing - absent
+
+
+def _is_in(finding: Finding, namespace: str) -> bool:
+    return (
+        finding.subject.startswith(f"{namespace}/") or finding.subject == f"Namespace/{namespace}"
+    )
 
 
 def _is_silenced(survey: Survey, finding: Finding) -> bool:

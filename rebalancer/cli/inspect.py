@@ -1,6 +1,7 @@
 """`audit`, `explain` and `snapshot`: the commands that only look."""
 
 import sys
+from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -8,15 +9,17 @@ from msgspec.structs import replace
 
 from rebalancer.audit.findings import Severity
 from rebalancer.cli.files import STREAM, replacing, write_stdout
-from rebalancer.cli.options import Connection, File, Output, Source
+from rebalancer.cli.options import Connection, File, Output, Source, Text
 from rebalancer.cli.output import show
 from rebalancer.cli.sources import look
+from rebalancer.errors import InputError
 from rebalancer.words import count, printable
 
 
 def audit(
     *,
     fail_on: Severity | None = None,
+    namespace: Annotated[Text, Parameter(alias="-n", metavar="NAME")] = "",
     source: Source = Source(),
     connection: Connection = Connection(),
     output: Output = Output(),
@@ -27,12 +30,14 @@ def audit(
     ----------
     fail_on
         Exit with 1 if a finding is at least this grave.
+    namespace
+        Only findings about this namespace and what is in it.
     """
     sight = look(connection, source)
     from rebalancer.audit.audit import audit as run_audit
     from rebalancer.report.audit import audit_view
 
-    result = run_audit(sight.snapshot, sight.policy, sight.now)
+    result = run_audit(sight.snapshot, sight.policy, sight.now, namespace)
     show(replace(result, notes=sight.notes + result.notes), audit_view, output)
     return int(fail_on is not None and result.reaches(fail_on))
 
@@ -75,8 +80,14 @@ def snapshot(
     file
         Where to write it; - is stdout.
     """
-    from rebalancer.cli.snapshot_file import encode_snapshot
+    from rebalancer.cli.snapshot_file import encode_snapshot, is_snapshot
 
+    # The shell turns `--from *.json` into one input, and another where the output goes.
+    if source.files and file != STREAM and Path(file).is_file() and not is_snapshot(Path(file)):
+        raise InputError(
+            f"{file} exists and is no snapshot: put --from before each input, "
+            "and save to a new file"
+        )
     sight = look(connection, source)
     pieces = encode_snapshot(sight.snapshot, sight.now, sight.policy.state_namespace)
     if file == STREAM:

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from typing import Literal, NoReturn
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 from cyclopts.config import Env
 
 from rebalancer import __version__
@@ -30,6 +30,7 @@ COMMANDS = {
 _LONG_LIVED = ("run", "watch")
 # As with kubectl, these may come before the command.
 _LEADING = ("--kubeconfig", "--context", "--policy", "--namespace", "-n", "--log-level")
+_AS_OPTIONS = {"help": "--help", "version": "--version"}
 
 app = App(
     name="rebalancer",
@@ -77,15 +78,16 @@ def main() -> NoReturn:
 
 def dispatch(arguments: Sequence[str]) -> int:
     """Returns the exit code. Whatever goes wrong becomes one line on standard error."""
+    if arguments and arguments[0] in _AS_OPTIONS:
+        arguments = [*arguments[1:], _AS_OPTIONS[arguments[0]]]
     try:
         code = int(app(arguments))
         if sys.stdout:
             sys.stdout.flush()
     except CycloptsError as error:
-        error.verbose = False
         command = [word for word in arguments[:1] if word in COMMANDS]
         advice = " ".join(["rebalancer", *command, "--help"])
-        return _fail(f"{' '.join(str(error).split())} See `{advice}`.", InputError.exit_code)
+        return _fail(f"{_misuse(error)} See `{advice}`.", InputError.exit_code)
     except RebalancerError as error:
         return _fail(str(error), error.exit_code)
     except KeyboardInterrupt:
@@ -98,6 +100,14 @@ def dispatch(arguments: Sequence[str]) -> int:
         cause = f"{type(error).__name__}: {error}"[:300]
         return _fail(f"unexpected {cause}; REBALANCER_TRACEBACK=1 shows where, for a bug report", 1)
     return code
+
+
+def _misuse(error: CycloptsError) -> str:
+    if isinstance(error, UnusedCliTokensError) and error.unused_tokens:
+        extra = error.unused_tokens[0]
+        return f"Did not expect {extra!r}: it is one argument too many, or lacks its option."
+    error.verbose = False
+    return " ".join(str(error).split())
 
 
 def _fail(message: str, code: int) -> int:

@@ -28,10 +28,16 @@ def _path(type_: object, tokens: Sequence[Token]) -> Path:
     return Path(_not_empty(type_, tokens))
 
 
+def _file(type_: object, tokens: Sequence[Token]) -> str:
+    if (name := _not_empty(type_, tokens)).startswith("-") and name != "-":
+        raise InputError(f"expected a file, not the option {name}; for such a name write ./{name}")
+    return name
+
+
 _FILL_IT = "give it a value, or leave it out"
 Text = Annotated[str, Parameter(converter=_not_empty)]
 # A path, or - for standard input.
-File = Annotated[Text, Parameter(allow_leading_hyphen=True, metavar="FILE")]
+File = Annotated[str, Parameter(converter=_file, allow_leading_hyphen=True, metavar="FILE")]
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 
 

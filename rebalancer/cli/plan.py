@@ -1,6 +1,5 @@
 """`plan` and `demo`."""
 
-import fnmatch
 import re
 import time
 from typing import Annotated
@@ -12,11 +11,11 @@ from rebalancer.cli.export import Export
 from rebalancer.cli.options import Connection, Output, Selection, Source
 from rebalancer.cli.output import show
 from rebalancer.cli.sources import Sight, look
-from rebalancer.cluster.snapshot import Snapshot
 from rebalancer.errors import InputError
 from rebalancer.planner.plan import Plan
 from rebalancer.planner.request import Request
 from rebalancer.report.plan import plan_view
+from rebalancer.report.unmatched import unmatched
 
 
 def plan(
@@ -68,23 +67,8 @@ def plan_for(sight: Sight, request: Request) -> Plan:
     from rebalancer.planner.planner import make_plan
 
     made = make_plan(sight.snapshot, sight.policy, sight.now, request)
-    return replace(made, notes=sight.notes + unmatched(sight.snapshot, request) + made.notes)
-
-
-def unmatched(snapshot: Snapshot, request: Request) -> list[str]:
-    """A misspelt name would otherwise read as a cluster in good order."""
-    scope, pods, nodes = request.scope, snapshot.pods.values(), snapshot.nodes.values()
-    in_use = {pod.namespace for pod in pods} if scope.namespaces else set()
-    notes = [
-        f"No pod is in a namespace named {pattern}."
-        for pattern in scope.namespaces
-        if not fnmatch.filter(in_use, pattern)
-    ]
-    if scope.pod_selector and not any(scope.pod_selector.matches(pod.labels) for pod in pods):
-        notes.append(f"No pod matches --selector {scope.pod_selector.text}.")
-    if scope.node_selector and not any(scope.node_selector.matches(n.labels) for n in nodes):
-        notes.append(f"No node matches --node-selector {scope.node_selector.text}.")
-    return notes
+    slips = unmatched(sight.snapshot, sight.policy, request)
+    return replace(made, notes=sight.notes + slips + made.notes)
 
 
 def _addition(text: str) -> tuple[str, int]:

@@ -13,13 +13,14 @@ from rebalancer.cli.files import STREAM, read_policy
 from rebalancer.cli.logs import configure_logs
 from rebalancer.cli.options import Connection, Output, Selection
 from rebalancer.cli.output import show, terminal
-from rebalancer.cli.plan import plan, plan_for, unmatched
+from rebalancer.cli.plan import plan, plan_for
 from rebalancer.cli.sources import look_live
 from rebalancer.errors import InputError
 from rebalancer.executor.results import CleanupResult
 from rebalancer.policy.schema import Policy
 from rebalancer.report.plan import plan_verdict, plan_view
 from rebalancer.report.run import cleanup_view, run_view
+from rebalancer.report.unmatched import unmatched
 from rebalancer.report.view import View
 
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ def run(
 
     async def work() -> None:
         async with _watching(connection, policy, context) as (client, cache):
-            for note in unmatched(cache.snapshot(), request):
+            for note in unmatched(cache.snapshot(), policy, request):
                 observer.noted(note)
             await run_waves(client, cache, policy, request, observer)
 

@@ -1,7 +1,9 @@
 """The snapshot file: a header, and a typed list for each kind, cut down to what plans use."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
+from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
@@ -52,6 +54,12 @@ def encode_snapshot(snapshot: Snapshot, taken: datetime, home: str) -> Iterator[
             yield (b",\n" if start else b"\n") + b",\n".join(lines)
         yield b"]}"
     yield b"]}\n"
+
+
+def is_snapshot(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return KIND.encode() in file.read(100)
+    return False
 
 
 def _objects(snapshot: Snapshot, kind: Kind) -> list[Any]:

@@ -53,7 +53,9 @@ def nearest(word: str, choices: Iterable[str], cutoff: float = 0.7) -> str | Non
 def suggest(word: str, choices: Iterable[str]) -> str:
     choices = [choice for choice in choices if choice]
     near = nearest(word, choices)
-    return f"did you mean {near}?" if near else f"use one of {', '.join(choices)}"
+    if near:
+        return f"did you mean {near}?"
+    return f"use one of {', '.join(choices)}" if choices[1:] else f"use {choices[0]}"
 
 
 def refuse_unknown(path: str, fix: str) -> None:

@@ -151,7 +151,8 @@ def how_to_lift(reason: Reason) -> str:
     if not (name := reason.lifted_by):
         return ""
     return (
-        f'To lift: annotate with {ALLOW}="{name}", or add {name} to protections.lift in a policy.'
+        f'To lift: annotate the workload or the pod with {ALLOW}="{name}", '
+        f"or add {name} to protections.lift in a policy."
     )
 
 

@@ -41,6 +41,8 @@ def installed(*arguments, **settings):
         (["cleanup"], "pass --yes"),
         (["audit", "--fail-on", "bad"], '"warning"'),
         (["policy", "check"], "requires an argument"),
+        (["plan", "policy.yaml"], "Did not expect 'policy.yaml'"),
+        (["snapshot", "-ojson"], "expected a file, not the option -ojson"),
     ],
 )
 def test_bad_usage_gets_one_line(cli, arguments, cause):
@@ -94,6 +96,43 @@ def test_a_scope_that_matches_nothing_says_so(cli):
     text = cli("demo", "-n", "shpo", "-l", "app=nope", "--node-selector", "x=y").out
     for name in ("named shpo", "--selector app=nope", "--node-selector x=y"):
         assert name in text
+
+
+@pytest.mark.parametrize(
+    ("policy", "note"),
+    [
+        ("scope: {excludeNamespaces: [aps]}", "is apps meant?"),
+        ("scope: {namespaces: [aps]}", "named aps"),
+        ("scope: {podSelector: app=wbe}", "scope.podSelector app=wbe"),
+        ("pools: {settings: [{name: genral, minNodes: 1}]}", "pools.settings has genral"),
+        ("pools: {rules: [{nodes: role=sytem, only: [apps]}]}", "the pool rule role=sytem"),
+        ("scope: {excludeNamespaces: [apps, monitoring, 'ci-*']}", None),
+    ],
+)
+def test_a_slip_in_a_policy_gets_a_note(cli, world, save, tmp_path, policy, note):
+    (path := tmp_path / "policy.yaml").write_text(policy)
+    usual = cli("plan", *save(world), "-o", "json").data["notes"]
+    notes = cli("plan", *save(world), "--policy", path, "-o", "json").data["notes"]
+    assert [note in added for added in notes if added not in usual] == ([True] if note else [])
+
+
+def test_help_and_version_work_as_commands(cli):
+    assert "Usage: rebalancer plan" in cli("help", "plan").out
+    assert cli("version").out.strip() == __version__
+
+
+def test_a_snapshot_does_not_replace_what_was_meant_as_an_input(cli, world, save, tmp_path):
+    (other := tmp_path / "pdbs.json").write_text("{}")
+    assert "is no snapshot" in cli("snapshot", *save(world), other).complaint
+    assert other.read_text() == "{}"
+    assert [cli("snapshot", *save(world), tmp_path / "new.json").code for _ in "12"] == [0, 0]
+
+
+def test_audit_keeps_to_a_namespace(cli, world, save):
+    world.deployment("till", ["a", "a"], namespace="shop")
+    findings = cli("audit", *save(world), "-n", "shop", "-o", "json").data["findings"]
+    assert [finding["subject"] for finding in findings] == ["shop/Deployment/till"]
+    assert "no namespace 'shpo'" in cli("audit", *save(world), "-n", "shpo").complaint
 
 
 def test_variables_set_options_and_arguments_win(cli, monkeypatch):
