@@ -214,7 +214,7 @@ class EvenLoad(Pursuit):
         for pod, blocked in list(examples.values())[:_REFUSALS_A_NODE]:
             self.refuse(pod, problem, blocked)
         if not examples:
-            detail = "any of its pods that are in scope would leave another node as full"
+            detail = "each of its pods is out of scope, or would leave another node as full"
             blocked = Blocked(Reason.NO_GAIN, detail)
             if group.relief.sampled:
                 blocked = Blocked(Reason.BAD_LANDING, f"{SAMPLED}, and may see no cool one")
