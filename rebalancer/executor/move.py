@@ -141,7 +141,8 @@ class Flight:
             self._set(Outcome.DONE, "its workload has shrunk or gone, and needs no replacement")
         elif not session.halted:
             what = "became Ready" if new else "was scheduled"
-            self._set(Outcome.UNREADY, f"no replacement {what} in {seconds:.0f} s", failed=True)
+            failed = self._pod.ready or not new  # else it was as broken before the move
+            self._set(Outcome.UNREADY, f"no replacement {what} in {seconds:.0f} s", failed=failed)
         elif self._verdict and not self._verdict.good:
             self._set_landed()
         return None
