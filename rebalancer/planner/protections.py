@@ -32,7 +32,11 @@ _KEEP_UNLESS_FALSE = (PROTECT, "karpenter.sh/do-not-disrupt", "karpenter.sh/do-n
 _STAYS_FOR = timedelta(hours=6)
 _LONG_UNREADY = timedelta(minutes=15)
 _MOST_HOPS = 3
-_SCRATCH = re.compile(r"(^|[/._-])(tmp|temp|scratch|cache|caches|run|log|logs)($|[/._-])")
+_SCRATCH = re.compile(
+    r"[/._-](tmp|temp|scratch|cache|caches)($|[/._-])|^(/var)?/run($|/)|^/var/log($|/)"
+    # Brokers and databases call their data logs too: /kafka-logs, /var/lib/app/log, /data/logs.
+    r"|^(?!.*(data|lib|kafka|db)).*/logs?($|/)"
+)
 
 
 @dataclass(slots=True)

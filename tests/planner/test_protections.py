@@ -227,3 +227,10 @@ def test_workload_stays_six_hours_where_we_put_it_but_for_a_hard_rule(first, wai
     result = remembering(w, Memory(landings=[landing]))
     assert result.reasons == ({"recently-moved"} if waits else set())
     assert len(result.later(hours=5.1).moves) == waits
+
+
+@pytest.mark.parametrize("path", ["/kafka-logs", "/var/lib/app/log", "/data/logs", "/app/run"])
+def test_data_that_is_only_named_like_scratch_is_protected(path):
+    lone(**mounting(path, emptyDir={}))(w := two_nodes(), **DRAWN)
+    result = settle(w)
+    assert (result.moves, result.reasons) == ([], {"local-data"})
