@@ -1,7 +1,10 @@
 """Which nodes to free and where their pods' room is booked, or what holds each that stays."""
 
+import weakref
+from collections.abc import Callable
 from datetime import timedelta
 from functools import cache
+from typing import cast
 
 import numpy as np
 
@@ -40,7 +43,9 @@ class Selection:
         self._replicas: dict[Workload, dict[object, int]] = {}
         self._usable: dict[bytes, Mask] = {}
         self.pods: dict[str, Pod] = {}
-        self.holder = cache(self._holder)
+        # No cycles: a selection is large, and must go as soon as the next one replaces it.
+        self._weak = weak = cast("Selection", weakref.proxy(self))
+        self.holder: Callable[[int], Holder | None] = cache(lambda node: weak._holder(node))
         self.fleet = self._fleet()
         self._packing = Packing(self.fleet)
         self.resumed = False  # it is the choice that this run has begun on
@@ -193,6 +198,7 @@ class Selection:
         free = state.allocatable - state.staying
         slack = np.maximum(free, 0).astype(np.float64)
         slack[:2] = state.allocatable[:2] * (self._settings.ceiling / 100) - state.staying_scored
+        weak = self._weak
         return Fleet(
             capacity=state.allocatable,
             free=free,
@@ -203,8 +209,8 @@ class Selection:
             pools=pools,
             groups=groups,
             spare_nodes=np.array(spare, np.int64),
-            items=cache(lambda node: [self._item(pod, node) for pod in self.tenants(node)]),
-            pinned=lambda node: self.holder(node) is not None,
+            items=cache(lambda node: [weak._item(pod, node) for pod in weak.tenants(node)]),
+            pinned=lambda node: weak.holder(node) is not None,
         )
 
     def _item(self, pod: Pod, node: int) -> Item:
