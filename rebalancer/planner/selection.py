@@ -231,7 +231,6 @@ class Selection:
             standing = Standing(board, pod)
             allowed = usable & mover.targets(standing) & mover.memory_room(pod)
             allowed[node] = usable[node]  # a freed node takes no pod, and now masks can be shared
-            allowed = self._usable.setdefault(allowed.tobytes(), allowed)
             if (barred := faults.total(standing.faults, lambda f: bool(f.pool_rule))) is not None:
                 usable = usable & standing.no_worse(barred)
             alone |= any(
@@ -245,6 +244,6 @@ class Selection:
         if newcomer.spec.scored_requests is not newcomer.spec.requests:
             counted = state.vector(newcomer.spec.scored_requests)
         self.pods[pod.uid] = pod
-        usable = self._usable.setdefault(usable.tobytes(), usable)
+        usable, allowed = (self._usable.setdefault(m.tobytes(), m) for m in (usable, allowed))
         moves = 0 if self.stays_for_autoscaler(pod) else 1 + int(size[0]) / 1e8
         return Item(pod.uid, node, size, counted, usable, allowed, replicas, alone, moves)
