@@ -121,10 +121,11 @@ class Wave:
         check()
         await self._rights.check_methods(move)
         self._check_methods()
-        if await reconcile_taints(session, self._planner.holds(), move.steer):
+        steering = self._planner.steering
+        if await reconcile_taints(session, self._planner.holds(), steering):
             await anyio.sleep(session.timing.taint_lead)
         self._check_methods()
-        if move.source in move.steer and move.source not in session.left:
+        if move.source in steering and move.source not in session.left:
             session.left.add(move.source)
             text = f"The node is soft-tainted while pods move off it: {move.why}"
             session.events.emit_on_node(move.source, "Steering", text)

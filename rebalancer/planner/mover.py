@@ -1,48 +1,24 @@
 """Turns a goal's wish for one pod into a move that is safe and will land well, or a refusal."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from rebalancer.cluster.memory import Subject
 from rebalancer.cluster.pods import Pod
-from rebalancer.cluster.quantities import describe
 from rebalancer.planner.board import Board
-from rebalancer.planner.images import FOREIGN, runnable
+from rebalancer.planner.landing import Ideal, Proposal, land
 from rebalancer.planner.limits import Limiter
 from rebalancer.planner.methods import LATER, Methods
 from rebalancer.planner.plan import Method
-from rebalancer.planner.protections import Case, protection, volume_text
+from rebalancer.planner.protections import Case, protection
 from rebalancer.planner.reasons import Blocked, Reason
 from rebalancer.planner.standing import Standing
-from rebalancer.planner.steering import seek, steer
 from rebalancer.policy.schema import Goal, GoalSettings, Profile
 from rebalancer.policy.windows import is_open
-from rebalancer.scheduler import filters
 from rebalancer.scheduler.census import Presence
 from rebalancer.scheduler.nodes import Mask
-
-# New taints for one move. Where the scheduler samples, a lesser goal is not worth many.
-_MOST_TAINTS, _FEW_TAINTS = 200, 2
-# Scores drift by a few points as old pods go, so a bad node that comes this close is steered off.
-_DRIFT = 3
-SAMPLED = "the scheduler looks at only some nodes of a cluster this large"
-
-
-@dataclass(slots=True)
-class Proposal:
-    case: Case
-    why: str
-    method: Method = Method.EVICT
-    leaves: Presence | None = Presence.TERMINATING  # the old pod, while the new one is scheduled
-    target: int | None = None  # None: no replacement is expected
-    likely: Mask | None = None
-    good: Mask | None = None
-    avoided: Mask | None = None
-    tries: int = 1  # how many new pods may be made, until one lands on a node of `sought`
-    sought: Mask | None = None
-    holds: bool = False  # its node is to carry the drain taint
 
 
 @dataclass(slots=True)
@@ -105,18 +81,13 @@ class Mover:
     def targets(self, standing: Standing) -> Mask:
         return standing.harmless(self.goal) & self.reach.targets
 
-    def memory_room(self, pod: Pod) -> Mask:
-        board, ceiling = self.board, self.board.policy.usage.memory_ceiling
-        room = board.readings.memory_room(pod, ceiling) if board.readings else None
-        return board.table.everywhere if room is None else room
-
     def place(
         self,
         permit: Permit,
         standing: Standing,
         wanted: Mask,
         why: str,
-        ideal: Callable[[Mask], Mask] | None = None,
+        ideal: Ideal | None = None,
     ) -> Proposal | Blocked:
         """`wanted` are the `targets` that serve the goal; `ideal` picks the best among such."""
         blocked = LATER
@@ -129,7 +100,7 @@ class Mover:
             if standing.workload.controller_kind == "StatefulSet":
                 proposal.leaves = None  # the new pod has the same name, so it waits for the old
             with self.board.state.vacating(standing.pod, standing.source, proposal.leaves):
-                if (refusal := self._land(proposal, standing, wanted, ideal)) is None:
+                if (refusal := land(proposal, standing, wanted, ideal)) is None:
                     return proposal
             blocked = refusal
             if (
@@ -166,87 +137,3 @@ class Mover:
             return Blocked(Reason.SELECTOR_NOT_ENFORCED, ignored.why)
         skipped = board.progress.skipped
         return self.closed or (skipped.get(case.workload.id) if skipped else None)
-
-    def _land(
-        self,
-        proposal: Proposal,
-        standing: Standing,
-        wanted: Mask,
-        ideal: Callable[[Mask], Mask] | None,
-    ) -> Blocked | None:
-        board = self.board
-        prediction = board.scheduler.predict(standing.newcomer)
-        suited = runnable(board, standing.pod)
-        good = wanted & prediction.feasible & self.memory_room(standing.pod) & suited
-        if not good.any():
-            return self.no_fit(standing, wanted)
-        wanted = wanted & suited
-        avoided = board.state.avoided
-        if self.goal is Goal.CONSOLIDATE and board.taintable[standing.source]:
-            avoided = avoided.copy()
-            avoided[standing.source] = True
-        if proposal.tries > 1:
-            sought = seek(board, prediction, good, avoided)
-            if sought:
-                proposal.avoided, proposal.sought = sought
-                proposal.likely, proposal.good = prediction.likely(proposal.avoided), wanted
-                proposal.target = int(prediction.totals(proposal.avoided).argmax())
-                return None
-            node = int((prediction.likely(avoided) & ~good).argmax())
-            return Blocked(
-                Reason.BAD_LANDING, f"it could land on {board.table.names[node]}: {SAMPLED}"
-            )
-        lesser = self.goal in (Goal.APART, Goal.BALANCE, Goal.RETIRE)
-        most = _FEW_TAINTS if prediction.sampled and lesser else _MOST_TAINTS
-        steered = None
-        if most == _MOST_TAINTS:
-            best = standing.best(ideal(good) if ideal else good)
-            if not np.array_equal(best, good):
-                extra = _FEW_TAINTS if prediction.sampled else _MOST_TAINTS
-                steered = steer(board, prediction, best, avoided, extra, 0)
-                if steered and (prediction.likely(steered[0], _DRIFT) & ~good).any():
-                    steered = steer(board, prediction, best, avoided, extra, _DRIFT)
-        for margin in (0,) if prediction.sampled else (_DRIFT, 0):
-            steered = steered or steer(board, prediction, good, avoided, most, margin)
-        if steered:
-            proposal.avoided, proposal.likely = steered
-            proposal.good = wanted
-            proposal.target = prediction.draw(proposal.avoided, board.changes)
-            return None
-        node = int((prediction.likely(avoided) & ~good).argmax())
-        if not prediction.steerable:
-            cause = "it tolerates every taint, so it cannot be steered"
-        elif not board.taintable[node]:
-            cause = "that node may not be tainted"
-        elif prediction.sampled:
-            cause = SAMPLED
-        else:
-            cause = "a soft taint does not outweigh its other scores"
-        return Blocked(Reason.BAD_LANDING, f"it could land on {board.table.names[node]}: {cause}")
-
-    def no_fit(self, standing: Standing, wanted: Mask) -> Blocked:
-        """Why none of the wanted nodes takes it."""
-        state, pod = self.board.state, standing.newcomer
-        if not (count := int(np.count_nonzero(wanted))):
-            return Blocked(Reason.NO_GAIN, "no node that is in use and in scope would be better")
-        verdicts = filters.verdicts(state, pod)
-        limit = self.board.policy.usage.memory_ceiling
-        ceiling = f"with real memory use unknown, or then over usage.memoryCeiling ({limit:g}%)"
-        verdicts[ceiling] = self.memory_room(standing.pod)
-        verdicts[FOREIGN] = runnable(self.board, standing.pod)
-        tally = filters.tally(verdicts, wanted)
-        nodes = "the one better node" if count == 1 else f"the {count} better nodes"
-        detail = f"of {nodes}: " + ", ".join(f"{n} {name}" for name, n in tally.items())
-        for complaint in tally:
-            resource = complaint.removeprefix(filters.SHORT_OF)
-            if (row := state.row.get(resource)) is not None:
-                free = state.allocatable[row] - state.requested[row]
-                near = wanted & standing.eligible & ~verdicts[complaint]
-                node = int(np.where(near, free, np.iinfo(np.int64).min).argmax())
-                needed = describe(resource, pod.spec.requests.get(resource, 1))
-                has = describe(resource, max(0, int(free[node])))
-                detail += f"; {state.table.names[node]} has {has} free, and it needs {needed}"
-                break
-        if any("volume's reach" in complaint for complaint in tally):
-            detail += f"; {volume_text(self.board, standing.pod)}"
-        return Blocked(Reason.NO_FIT, detail)

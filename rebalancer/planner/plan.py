@@ -30,7 +30,7 @@ class Move(Data, frozen=True):
     source: str
     target: str  # the likeliest landing; "" when no replacement is expected
     landings: int  # how many nodes it may land on, all of them good
-    steer: tuple[str, ...]  # the nodes that carry a steering taint while it is scheduled
+    steer: tuple[str, ...]  # the nodes that get a steering taint for it
     wave: int
     tries: int = 1  # how many new pods a surge may make, until one lands well
 

@@ -22,9 +22,10 @@ from rebalancer.planner.goals.consolidate import Consolidation
 from rebalancer.planner.goals.preferences import NodePreferences
 from rebalancer.planner.goals.retire import Retirement
 from rebalancer.planner.goals.rules import HardRules
+from rebalancer.planner.landing import Proposal
 from rebalancer.planner.limits import Limiter, counts_for
 from rebalancer.planner.methods import Methods
-from rebalancer.planner.mover import Mover, Proposal
+from rebalancer.planner.mover import Mover
 from rebalancer.planner.plan import HandOver, Hold, Method, Move, Plan, Refusal
 from rebalancer.planner.pursuit import Pursuit
 from rebalancer.planner.reasons import Blocked, Reason
@@ -68,7 +69,6 @@ class Planner:
                 self._pursuits.append(self._consolidation)
         self._proposal: Proposal | None = None
         self._scanned = 0  # the board's count of changes when the goals last looked at everything
-        self._steered: tuple[bytes, tuple[str, ...]] = (b"", ())
 
     def wave(self) -> Iterator[Move]:
         """Call `landed` or `abandon` for each move before asking for the next."""
@@ -137,7 +137,7 @@ class Planner:
     @property
     def steering(self) -> frozenset[str]:
         """The nodes that should carry a steering taint now."""
-        return frozenset(self._steered_names(self.board.state.avoided))
+        return frozenset(self.board.table.names_of(self.board.state.avoided & ~self.board.held))
 
     def holds(self) -> list[Hold]:
         """The nodes that should carry a drain taint now."""
@@ -198,6 +198,7 @@ class Planner:
         self._proposal = proposal
         if proposal.holds:
             board.held[board.node_of(pod)] = True
+        before = board.state.avoided
         if proposal.avoided is not None:
             board.state.avoided = proposal.avoided
         landings = proposal.likely if proposal.sought is None else proposal.sought
@@ -212,16 +213,10 @@ class Planner:
             source=pod.node,
             target="" if proposal.target is None else board.table.names[proposal.target],
             landings=0 if landings is None else int(np.count_nonzero(landings)),
-            steer=self._steered_names(board.state.avoided),
+            steer=tuple(board.table.names_of(board.state.avoided & ~before & ~board.held)),
             wave=board.progress.waves + 1,
             tries=proposal.tries,
         )
-
-    def _steered_names(self, avoided: Mask) -> tuple[str, ...]:
-        steered = avoided & ~self.board.held
-        if (key := steered.tobytes()) != self._steered[0]:
-            self._steered = (key, tuple(self.board.table.names_of(steered)))
-        return self._steered[1]
 
     def _take(self) -> Proposal:
         proposal, self._proposal = self._proposal, None

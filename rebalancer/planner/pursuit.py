@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.workloads import Workload
+from rebalancer.planner.landing import Proposal
 from rebalancer.planner.methods import LATER
-from rebalancer.planner.mover import Mover, Permit, Proposal
+from rebalancer.planner.mover import Mover, Permit
 from rebalancer.planner.plan import Refusal
 from rebalancer.planner.reasons import Blocked
 from rebalancer.planner.standing import Standing

@@ -17,6 +17,7 @@ from rebalancer.cluster.workloads import Workload
 from rebalancer.planner import faults
 from rebalancer.planner.handover import is_emptied, is_handed_over
 from rebalancer.planner.images import runnable
+from rebalancer.planner.landing import memory_room
 from rebalancer.planner.load import Gauge
 from rebalancer.planner.mover import Mover, Permit
 from rebalancer.planner.packing import Fleet, Item, Packing
@@ -229,7 +230,7 @@ class Selection:
         plain &= board.table.soft_taints(newcomer.spec.tolerations) is None
         if not plain or board.readings or board.earlier_landings(workload):
             standing = Standing(board, pod)
-            allowed = usable & mover.targets(standing) & mover.memory_room(pod)
+            allowed = usable & mover.targets(standing) & memory_room(board, pod)
             allowed[node] = usable[node]  # a freed node takes no pod, and now masks can be shared
             if (barred := faults.total(standing.faults, lambda f: bool(f.pool_rule))) is not None:
                 usable = usable & standing.no_worse(barred)

@@ -15,9 +15,10 @@ from rebalancer.planner.faults import is_lasting
 from rebalancer.planner.goals.bands import AroundMean, Band, BetweenThresholds
 from rebalancer.planner.goals.relief import Relief
 from rebalancer.planner.goals.spells import Spells
+from rebalancer.planner.landing import SAMPLED, Proposal
 from rebalancer.planner.load import Gauge
 from rebalancer.planner.methods import LATER
-from rebalancer.planner.mover import SAMPLED, Mover, Permit, Proposal
+from rebalancer.planner.mover import Mover, Permit
 from rebalancer.planner.pursuit import Pursuit
 from rebalancer.planner.reasons import Blocked, Reason
 from rebalancer.planner.standing import Standing
@@ -144,7 +145,7 @@ class EvenLoad(Pursuit):
         scaled, groups = _pods_under_hpas(board), []
         for key, mask in masks.items():
             # HPAs open and close small gaps all day, so among their pods it takes a wider one.
-            share = scaled[mask].sum() / max(1, board.occupants[mask].sum())
+            share = int(scaled[mask].sum()) / max(1, int(board.occupants[mask].sum()))
             settings = replace(self._settings, start=self._settings.start * (1 + share / 2))
             relief = Relief(board, self._gauge, mask & targets, measured=measured)
             groups.append(_Group(key, mask, relief, settings))

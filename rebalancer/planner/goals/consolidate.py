@@ -10,8 +10,9 @@ from rebalancer.autoscaler.drain import THRESHOLD, utilisation
 from rebalancer.cluster.pods import Pod
 from rebalancer.planner import faults
 from rebalancer.planner.handover import is_emptied
+from rebalancer.planner.landing import Proposal, no_fit
 from rebalancer.planner.methods import LATER
-from rebalancer.planner.mover import Mover, Permit, Proposal
+from rebalancer.planner.mover import Mover, Permit
 from rebalancer.planner.packing import is_last_node, keeps_apart
 from rebalancer.planner.pursuit import Pursuit
 from rebalancer.planner.reasons import Blocked, Reason
@@ -194,7 +195,7 @@ class Consolidation(Pursuit):
         standing, kept = Standing(board, pod), board.usable & ~board.idle
         with board.state.vacating(pod, standing.source, None):
             if not (room := feasible(board.state, standing.newcomer) & kept).any():
-                return self.mover.no_fit(standing, kept)
+                return no_fit(standing, kept)
         booked = self._bookings.get(pod)
         return booked if booked is not None and room[booked] else int(room.argmax())
 

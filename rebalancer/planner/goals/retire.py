@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from rebalancer.cluster.pods import Pod
-from rebalancer.planner.mover import Mover, Permit, Proposal
+from rebalancer.planner.landing import Proposal
+from rebalancer.planner.mover import Mover, Permit
 from rebalancer.planner.pursuit import Pursuit
 from rebalancer.planner.reasons import Blocked
 from rebalancer.planner.retire_rules import retirement
