@@ -26,7 +26,7 @@ from testbed.api import ApiError
 from testbed.proxy import Call
 from testbed.world import World
 
-QUICK = Timing(settle=0.3, taint_lead=0.2, retry=0.1, tick=0.05)
+QUICK = Timing(settle=0.3, budget_lag=30, taint_lead=0.2, retry=0.1, tick=0.05)
 MEMORY = f"/api/v1/namespaces/kube-system/configmaps/{MEMORY_NAME}"
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/rebalancer"
 # A replacement would like the roomy node of `with_system_pool`, so it has to be steered.

@@ -211,7 +211,7 @@ class Detached:
     async def _evict(self, may_go: Callable[[], bool]) -> End | str | None:
         """Its end; or why the server refuses; or None if `may_go` has ceased to hold."""
         session, timing = self._session, self._timing
-        give_up, tries = anyio.current_time() + timing.lag, 0
+        began, tries = anyio.current_time(), 0
         while True:
             ready = await confirm_ready(session, self._serving(self._settle))
             if end := await self._ended_by_others():
@@ -225,14 +225,23 @@ class Detached:
             if reply.answer is Answer.GONE:
                 return self._gone()
             self._in_doubt |= reply.answer is Answer.UNKNOWN
-            # A PDB counts the new pod a moment after it is Ready.
+            # A PDB counts the new pod a moment after it is Ready; on a large cluster, far later.
+            refused = reply.answer is Answer.BUDGET
             pause = timing.retry * 2 ** min(tries, 3)
+            give_up = began + (timing.budget_lag if refused else timing.lag)
             out_of_time = min(give_up, session.halted_at + timing.last_wait)
             final = reply.answer in (Answer.REFUSED, Answer.OVERLAP)
             if final or anyio.current_time() + pause > out_of_time:
                 return reply.detail
             tries += 1
             await anyio.sleep(pause)
+            if refused:
+                await session.wait(
+                    self._budget_allows, min(timing.lag, give_up - anyio.current_time())
+                )
+
+    def _budget_allows(self) -> bool:
+        return all(b.status.disruptions_allowed > 0 for b in self._live.budgets_of(self.pod))
 
     async def undo(self, why: str, *, failed: bool) -> End:
         try:
