@@ -162,9 +162,12 @@ def test_a_finished_run_leaves_nothing_to_move_whichever_tied_node_is_picked(see
     world, policy = draw(seed)
     run = play(world.snapshot(), policy, NOW, seed=seed)
     assert not run.misses
-    for wait in (timedelta(0), timedelta(hours=25)):
-        now = run.now + wait
-        assert not make_plan(refreshed(run.snapshot, now), policy, now).moves, wait
+    assert not make_plan(refreshed(run.snapshot, run.now), policy, run.now).moves
+    now = run.now + timedelta(hours=25)
+    later = make_plan(refreshed(run.snapshot, now), policy, now).moves
+    # The one exception: a run packs no pod twice, so it leaves a node that it has packed onto.
+    packed_onto = {move.target for move in run.moves if move.goal == "consolidate"}
+    assert not later or (later[0].goal == "consolidate" and later[0].source in packed_onto)
 
 
 @on_random_clusters
