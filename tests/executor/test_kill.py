@@ -36,7 +36,9 @@ def run_until_killed(cluster, app, when, number):
 
     def hook(call):
         renewal = call.is_lease and writes and call.body["spec"]["holderIdentity"]
-        if renewal or "accessreviews" in call.path or len(writes) > number:
+        # These go on beside the move and change nothing of it, so they have no place in its order.
+        aside = renewal or "accessreviews" in call.path or call.path.endswith("/events")
+        if aside or len(writes) > number:
             return None
         writes.append(call)
         if len(writes) <= number:
