@@ -89,8 +89,7 @@ class Board:
         self.occupants: Ints = np.array([len(pods) for pods in self.state.residents], np.int64)
         for workload in self.workloads.all:
             if workload.pods and workload.pods[0].tied_to_node:
-                nodes = [table.index[pod.node] for pod in workload.pods if pod.node in table.index]
-                np.subtract.at(self.occupants, np.array(nodes, np.int64), 1)
+                np.subtract.at(self.occupants, table.homes(workload.pods), 1)
         self.held = table.where(  # carry our drain taint
             lambda n: (
                 (m := taint_mark(n)) is not None and m.purpose is Purpose.DRAIN and m.expires > now

@@ -11,7 +11,7 @@ from random import Random
 import numpy as np
 
 from rebalancer.scheduler.filters import fits
-from rebalancer.scheduler.nodes import Floats, Ints, Mask
+from rebalancer.scheduler.nodes import Floats, Ints, Mask, fair_share
 
 _BULKY = 0.2  # of a node: such a pod is fitted tightly, and smaller ones are spread
 _SEARCH_UP_TO = 500  # nodes to choose from; among more, a good order is enough
@@ -277,7 +277,7 @@ class Packing:
             return hint
         nodes = apart if shunned is None or not (apart & staying).any() else apart & staying
         if others:
-            share = -(-len(item.replicas) // max(1, int((staying & item.usable).sum())))
+            share = fair_share(len(item.replicas), staying & item.usable)
             if (roomy := nodes & (np.bincount(others, minlength=len(nodes)) < share)).any():
                 nodes = roomy
         choices = nodes.nonzero()[0]

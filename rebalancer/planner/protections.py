@@ -17,6 +17,7 @@ from rebalancer.planner.board import Board
 from rebalancer.planner.reasons import Blocked, Reason
 from rebalancer.policy.schema import Goal, Protection, Protections
 from rebalancer.scheduler import volumes
+from rebalancer.scheduler.admission import REVISION
 
 SYSTEM_PRIORITY = 2_000_000_000
 _DESCHEDULER = "descheduler.alpha.kubernetes.io/"
@@ -209,7 +210,7 @@ def by_policy(case: Case) -> Blocked | None:
 
 
 def rollout(case: Case) -> Blocked | None:
-    workload, revision = case.workload, case.pod.labels.get("controller-revision-hash")
+    workload, revision = case.workload, case.pod.labels.get(REVISION)
     if case.pod.finished:
         return None
     if workload.in_rollout:

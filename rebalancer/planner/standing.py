@@ -13,7 +13,7 @@ from rebalancer.policy.schema import Goal, Mode, Preferences
 from rebalancer.scheduler import affinity, filters, spread
 from rebalancer.scheduler.census import Presence
 from rebalancer.scheduler.newcomer import Newcomer
-from rebalancer.scheduler.nodes import Ints, Mask
+from rebalancer.scheduler.nodes import Ints, Mask, fair_share
 from rebalancer.scheduler.scores import preference
 
 _RANK = {goal: rank for rank, goal in enumerate(Goal)}
@@ -61,13 +61,11 @@ class Standing:
 
     @cached_property
     def siblings(self) -> Ints:
-        index, pod = self.board.table.index, self.pod
-        nodes = [index[p.node] for p in self.workload.pods if p is not pod and p.node in index]
-        return np.array(nodes, np.int64)
+        return self.board.table.homes(p for p in self.workload.pods if p is not self.pod)
 
     @property
     def share(self) -> int:
-        return -(-(len(self.siblings) + 1) // max(1, int(np.count_nonzero(self.kept))))
+        return fair_share(len(self.siblings) + 1, self.kept)
 
     @cached_property
     def crowds(self) -> list[Fault]:

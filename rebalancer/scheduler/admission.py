@@ -27,7 +27,7 @@ NODE_SELECTOR = "scheduler.alpha.kubernetes.io/node-selector"
 OPENSHIFT_NODE_SELECTOR = "openshift.io/node-selector"
 DEFAULT_TOLERATIONS = "scheduler.alpha.kubernetes.io/defaultTolerations"
 TOLERATIONS_WHITELIST = "scheduler.alpha.kubernetes.io/tolerationsWhitelist"
-_REVISION = "controller-revision-hash"
+REVISION = "controller-revision-hash"
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,7 +120,7 @@ class Admission:
 def _is_current(pod: Pod, workload: Workload) -> bool:
     """Whether the pod came from today's template, so that any difference is a webhook's work."""
     if workload.controller_kind == "StatefulSet" and workload.controller:
-        return pod.labels.get(_REVISION, "") == workload.controller.status.update_revision
+        return pod.labels.get(REVISION, "") == workload.controller.status.update_revision
     # These make a new controller for each template, and never edit one.
     return workload.deployment is not None or workload.kind in ("Rollout", "DeploymentConfig")
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from rebalancer.cluster.marks import TAINT_KEY
 from rebalancer.cluster.objects import Node
+from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.podspec import NodeSelector, NodeTerm, PodSpec, Taint, Toleration
 from rebalancer.cluster.selectors import Requirement, Selector, equalities
 
@@ -77,6 +78,11 @@ class NodeTable:
         mask = self.nowhere.copy()
         mask[[self.index[name] for name in names if name in self.index]] = True
         return mask
+
+    def homes(self, pods: Iterable[Pod]) -> Ints:
+        """The node of each pod that is on one of these."""
+        index = self.index
+        return np.array([index[pod.node] for pod in pods if pod.node in index], np.int64)
 
     def names_of(self, mask: Mask) -> list[str]:
         return [self.names[number] for number in mask.nonzero()[0].tolist()]
@@ -169,6 +175,11 @@ class NodeTable:
                 for name in image.names or ():
                     found.setdefault(name, (image.size_bytes, []))[1].append(number)
         return found
+
+
+def fair_share(replicas: int, nodes: Mask) -> int:
+    """The most replicas that one node holds when they are spread evenly over these."""
+    return -(-replicas // max(1, int(np.count_nonzero(nodes))))
 
 
 def tolerates(tolerations: Iterable[Toleration], taint: Taint) -> bool:

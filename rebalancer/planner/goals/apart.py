@@ -3,8 +3,6 @@
 from collections import Counter
 from functools import cached_property
 
-import numpy as np
-
 from rebalancer.autoscaler.drain import THRESHOLD
 from rebalancer.cluster.memory import Subject
 from rebalancer.cluster.workloads import Workload
@@ -20,7 +18,7 @@ from rebalancer.policy.windows import is_open
 from rebalancer.scheduler import filters, spread
 from rebalancer.scheduler.census import Presence
 from rebalancer.scheduler.newcomer import Newcomer
-from rebalancer.scheduler.nodes import Mask
+from rebalancer.scheduler.nodes import Mask, fair_share
 
 
 class ReplicasApart(Mending):
@@ -39,11 +37,10 @@ class ReplicasApart(Mending):
         live = Newcomer(first.namespace, first.labels, first.spec)
         kept = filters.eligible(state, live) & board.usable & ~board.idle
         if shares_a_node and self._settings.fair_share:
-            share = -(-len(pods) // max(1, int(np.count_nonzero(kept))))
+            share = fair_share(len(pods), kept)
             if max(Counter(pod.node for pod in pods).values()) > share:
                 return True
-        index = board.table.index
-        homes = np.array([index[pod.node] for pod in pods if pod.node in index], np.int64)
+        homes = board.table.homes(pods)
         for term in state.census.terms(first.namespace, first.spec):
             if term.weight and not term.attracts and self._settings.soft_anti_affinity:
                 topology = board.table.topology(term.topology_key)

@@ -264,17 +264,15 @@ class EvenLoad(Pursuit):
 
 def _pods_under_hpas(board: Board) -> Ints:
     """By node: how many pods an HPA may add to or take from."""
-    index = board.table.index
     scaled = {
         (hpa.namespace, hpa.spec.scale_target_ref.kind, hpa.spec.scale_target_ref.name)
         for hpa in board.snapshot.hpas.values()
         if hpa.spec.min_replicas < hpa.spec.max_replicas
     }
-    nodes = [
-        index[pod.node]
+    pods = [
+        pod
         for workload in (board.workloads.all if scaled else ())
         if (workload.namespace, workload.kind, workload.name) in scaled
         for pod in workload.pods
-        if pod.node in index
     ]
-    return np.bincount(np.array(nodes, np.int64), minlength=board.table.count)
+    return np.bincount(board.table.homes(pods), minlength=board.table.count)

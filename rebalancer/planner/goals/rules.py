@@ -83,8 +83,7 @@ class HardRules(Mending):
     def _at_odds(self, workload: Workload) -> bool:
         """Whether its rules about other pods look broken, judged for all its replicas at once."""
         state, pod = self.board.state, workload.pods[0]
-        index = state.table.index
-        homes = np.array([index[p.node] for p in workload.pods if p.node in index], np.int64)
+        homes = state.table.homes(workload.pods)
         for term in state.census.terms(pod.namespace, pod.spec):
             if not term.weight:
                 topology = state.table.topology(term.topology_key)
