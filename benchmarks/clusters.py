@@ -1,4 +1,4 @@
-"""Seeded clusters with about 30 pods a node, in three shapes."""
+"""Seeded clusters with about 30 pods a node, in four shapes."""
 
 from collections.abc import Iterator
 from random import Random
@@ -10,6 +10,7 @@ SHAPES = {
     "spread": "a tenth of the nodes are new and empty",
     "pack": "the nodes are a third full, and an autoscaler may remove them",
     "rules": "as spread, and a third of the workloads have anti-affinity or spread rules",
+    "varied": "as pack, with those rules, and a size of its own for each workload",
 }
 _PODS_A_NODE, _NODES_A_TEAM = 30, 20
 _POOLS = {"general": (16, "64Gi"), "compute": (16, "32Gi"), "large": (32, "128Gi")}
@@ -19,10 +20,11 @@ _CORES = (0.05, 0.1, 0.1, 0.25, 0.25, 0.5, 0.5, 1)
 
 def build(shape: str, count: int, seed: int = 1) -> World:
     random, world, slots = Random(seed), World(), []
+    idle = shape in ("pack", "varied")
     for index in range(count):
         pool = random.choices(list(_POOLS), (6, 3, 1))[0]
         (cpu, memory), name = _POOLS[pool], f"{pool}-{index:05}"
-        new = shape != "pack" and index % 10 == 9
+        new = not idle and index % 10 == 9
         age = "2h" if new else f"{random.randrange(48, 2000)}h"
         world.node(name, cpu=cpu, memory=memory, pool=pool, zone="abc"[index % 3], age=age)
         slots += [name] * (0 if new else round(_PODS_A_NODE * random.uniform(0.8, 1.2)))
@@ -31,16 +33,17 @@ def build(shape: str, count: int, seed: int = 1) -> World:
         world.daemonset(agent, cpu=0.05)
     for index, homes in enumerate(_in_workloads(slots, random)):
         name, namespace = f"app-{index}", f"team-{random.randrange(count // _NODES_A_TEAM + 1)}"
-        cpu = random.choice(_CORES) / (2 if shape == "pack" else 1)
+        cpu = random.choice(_CORES) / (2 if idle else 1)
+        cpu = round(cpu * random.uniform(0.5, 1.5), 3) if shape == "varied" else cpu
         options = {"namespace": namespace, "cpu": cpu, "memory": cpu * random.choice((1, 2, 2, 3))}
-        if shape == "rules" and index % 3 == 0:
+        if shape in ("rules", "varied") and index % 3 == 0:
             options |= _rule(name, len(homes), count, random)
         (world.statefulset if index % 200 == 199 else world.deployment)(name, homes, **options)
         if index % 2:
             world.service(name, namespace=namespace)
         if len(homes) > 2 and index % 10 == 0:
             world.pdb(name, namespace=namespace, maxUnavailable=1)
-    if shape == "pack":
+    if idle:
         world.autoscaler(dict.fromkeys(_POOLS, 1))
     return world
 

@@ -62,7 +62,7 @@ def time_reading(name: str, shape: str, objects: Iterable[Obj], options: Namespa
             section.row("plan again after a wave", Cost(wall, cpu))
         if options.descheduler:
             policy = plane.dir / "descheduler.json"
-            chosen = _PACKING if shape == "pack" else _LIKE_OURS
+            chosen = _PACKING if shape in ("pack", "varied") else _LIKE_OURS
             policy.write_text(json.dumps(descheduler_policy(chosen)))
             flags = [f"--kubeconfig={plane.kubeconfig}", f"--policy-config-file={policy}"]
             flags += ["--dry-run", "--disable-metrics", "--secure-port=0"]

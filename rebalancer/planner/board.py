@@ -136,6 +136,10 @@ class Board:
             known = self._newcomers[key] = (pod, self.admission.replacement(pod, workload))
         return known[1]
 
+    def size(self, pod: Pod) -> Ints:
+        """What its replacement asks for."""
+        return self.state.vector(self.newcomer(pod).spec.requests)
+
     def budgets(self, pod: Pod) -> list[Budget]:
         key = (pod.namespace, id(pod.labels))
         if (known := self._budgets.get(key)) is None:

@@ -4,12 +4,13 @@ It knows sizes, allowed nodes and replicas, and so can try thousands of choices.
 model has the last word on each node before it is begun.
 """
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from random import Random
 
 import numpy as np
 
+from rebalancer.cluster.pods import Pod
 from rebalancer.scheduler.filters import fits
 from rebalancer.scheduler.nodes import Floats, Ints, Mask, fair_share
 
@@ -17,18 +18,20 @@ _BULKY = 0.2  # of a node: such a pod is fitted tightly, and smaller ones are sp
 _SEARCH_UP_TO = 500  # nodes to choose from; among more, a good order is enough
 _MOST_PLACEMENTS = 15_000
 
+Hints = Callable[[Pod], int | None] | None  # where each pod was to go before
+
 
 @dataclass(eq=False, slots=True)
 class Item:
     """A pod that must go elsewhere if its node is to be freed."""
 
-    key: Hashable
+    pod: Pod
     home: int
     size: Ints
     counted: Ints  # its size as the ceiling counts it
     usable: Mask  # the nodes that it could run on; the ceiling holds over these
     allowed: Mask  # those that it may be sent to
-    replicas: Mapping[Hashable, int]  # the home of each of its workload's pods, by key
+    replicas: Mapping[Pod, int]  # the home of each of its workload's pods
     alone: bool = False  # no two replicas may share a node
     moves: float = 1  # 0 if the autoscaler is to move it; a little more for a larger pod
 
@@ -55,7 +58,7 @@ class _Choice:
     kept: Mask
     spare_nodes: Ints
     freed: dict[int, None] = field(default_factory=dict)
-    targets: dict[Hashable, int] = field(default_factory=dict)
+    targets: dict[Pod, int] = field(default_factory=dict)
     guests: dict[int, tuple[Item, ...]] = field(default_factory=dict)
     worth: tuple[float, float] = (0, 0)  # the saving, and minus the moves
 
@@ -102,34 +105,63 @@ class Packing:
         self._rates[scarce] = 1 / np.maximum(fleet.capacity[scarce].sum(axis=1), 1)
         self._classes: dict[int, Mask] = {}
         self._placements = 0
-        self.obstacles: dict[int, Item | str] = {}  # by node: a pod with no room, or a word
+        self._untried: set[int] = set()
+        self._obstacles: dict[int, Item | str] = {}
 
     @property
     def freed(self) -> list[int]:
         return list(self._now.freed)
 
     @property
-    def targets(self) -> dict[Hashable, int]:
+    def targets(self) -> dict[Pod, int]:
         return self._now.targets
 
-    def free_in_turn(self, nodes: list[int], hints: Mapping[Hashable, int]) -> None:
-        """Frees as many as will go, in order. `hints` are where pods were to go before."""
+    def obstacle(self, node: int) -> Item | str:
+        """What keeps the node: a pod with no room, or a word."""
+        if node in self._untried:
+            self._free(node)
+        return self._obstacles.get(node, "ceiling")
+
+    def free_in_turn(
+        self, nodes: list[int], hints: Hints = None, later: Iterable[int] = ()
+    ) -> None:
+        """Frees as many as will go, in order, sparing the nodes that are to go `later`."""
         shunned = self._likely_to_go(nodes)
+        shunned[list(later)] = True
         for node in nodes:
             if node not in self._now.freed and not self._free(node, shunned, hints):
                 shunned[node] = False
 
-    def choose(self, nodes: list[int], moves: Ints) -> None:
-        """Frees the best set of `nodes` that it finds. `moves` estimates what each would take."""
-        fleet = self.fleet
+    def could_spare(self, nodes: list[int], load: Ints | int) -> bool:
+        """Whether, by sums alone, these could go too. `load` is their pods' CPU and memory."""
+        now = self._now
+        kept = now.kept.copy()
+        kept[nodes] = False
+        spare = now.spare_nodes - np.bincount(
+            self.fleet.groups[nodes], minlength=len(now.spare_nodes)
+        )
+        return bool(
+            (now.slack[:2] @ kept >= load).all()
+            and (spare[self.fleet.groups[nodes]] >= 0).all()
+            and not any(map(now.guests.get, nodes))
+        )
+
+    def choose(self, nodes: list[int], moves: Ints, pinned: set[int]) -> None:
+        """Frees the best set of `nodes` that it finds. `moves` estimates what each would take.
+
+        Those known to be `pinned` are not looked at.
+        """
+        fleet, self._untried = self.fleet, pinned
+        searching = len(nodes) <= _SEARCH_UP_TO
         size = self._rates @ fleet.capacity
         dearness = np.round(np.log(np.maximum(fleet.prices, 1e-9) / np.maximum(size, 1e-12)) * 2)
         used = 1 - (fleet.free[:2] * self._per_unit[:2]).min(axis=0)
         effort = (moves + 0.5 + used / 100) / np.maximum(fleet.prices, 1e-9)
-        nodes = sorted(nodes, key=lambda node: (-dearness[node], effort[node]))
+        nodes = [node for node in nodes if node not in pinned]
+        nodes.sort(key=lambda node: (-dearness[node], effort[node]))
         fixed = set(self._now.freed)
-        self.free_in_turn(nodes, {})
-        if len(nodes) <= _SEARCH_UP_TO:
+        self.free_in_turn(nodes)
+        if searching and len(self._now.freed) > len(fixed):
             self._improve([node for node in nodes if not fleet.pinned(node)], fixed)
         count = -1
         while count < (count := len(self._now.freed)):  # freeing one can be what allows another
@@ -185,12 +217,10 @@ class Packing:
         passing = (0.9 * lost <= np.maximum(room, 0)).all(axis=0)
         return [node for node, ok in zip(nodes, passing.tolist(), strict=True) if ok]
 
-    def _free(
-        self, node: int, shunned: Mask | None = None, hints: Mapping[Hashable, int] | None = None
-    ) -> bool:
+    def _free(self, node: int, shunned: Mask | None = None, hints: Hints = None) -> bool:
         now, fleet = self._now, self.fleet
         if now.spare_nodes[fleet.groups[node]] < 1:
-            self.obstacles[node] = "minimum"
+            self._obstacles[node] = "minimum"
             return False
         own, guests = fleet.items(node), now.guests.get(node, ())
         items = [*own, *guests]
@@ -198,7 +228,7 @@ class Packing:
         placed: list[Item] = []
         obstacle = self._by_sums(node, items)
         for item in () if obstacle else sorted(items, key=lambda i: -(self._rates @ i.size)):
-            if (target := self._target(item, shunned, hints.get(item.key) if hints else None)) < 0:
+            if (target := self._target(item, shunned, hints(item.pod) if hints else None)) < 0:
                 obstacle = item
                 break
             self._book(item, target)
@@ -208,7 +238,7 @@ class Packing:
         if obstacle:
             for item in placed:
                 self._book(item, None if item.home == node else node)
-            now.kept[node], self.obstacles[node] = was_kept, obstacle
+            now.kept[node], self._obstacles[node] = was_kept, obstacle
             return False
         now.freed[node] = None
         self._count(node, 1)
@@ -250,12 +280,12 @@ class Packing:
 
     def _book(self, item: Item, target: int | None) -> None:
         now = self._now
-        if (old := now.targets.pop(item.key, None)) is not None:
+        if (old := now.targets.pop(item.pod, None)) is not None:
             now.free[:, old] += item.size
             now.slack[:, old] += item.counted
             now.guests[old] = tuple([guest for guest in now.guests[old] if guest is not item])
         if target is not None:
-            now.targets[item.key] = target
+            now.targets[item.pod] = target
             now.free[:, target] -= item.size
             now.slack[:, target] -= item.counted
             now.guests[target] = (*now.guests.get(target, ()), item)
@@ -264,11 +294,13 @@ class Packing:
         now, fleet = self._now, self.fleet
         self._placements += 1
         nodes = now.kept & item.allowed & fits(now.free, item.size)
-        others = [now.targets.get(k, home) for k, home in item.replicas.items() if k != item.key]
+        others = [
+            now.targets.get(k, home) for k, home in item.replicas.items() if k is not item.pod
+        ]
         staying = now.kept if shunned is None else now.kept & ~shunned
         if item.alone:
             nodes[others] = False
-        apart = keeps_apart(others, now.targets.get(item.key, item.home), fleet, nodes)
+        apart = keeps_apart(others, now.targets.get(item.pod, item.home), fleet, nodes)
         if not apart.any():
             last = is_last_node(item.home, fleet, staying, item.usable)
             if last is None or not (apart := nodes & last).any():

@@ -240,10 +240,16 @@ def recently_moved(case: Case) -> Blocked | None:
 
 def restless(case: Case) -> Blocked | None:
     """Bounds a run, whatever the cluster's rules make of each other."""
-    hops = case.board.progress.arrivals.get(case.pod.uid, ())
-    if len(hops) >= _MOST_HOPS or (case.goal is Goal.CONSOLIDATE and case.goal in hops):
+    board, pod = case.board, case.pod
+    if (hops := board.progress.arrivals.get(pod.uid)) and (
+        len(hops) >= _MOST_HOPS or (case.goal is Goal.CONSOLIDATE and was_packed(board, pod))
+    ):
         return Blocked(Reason.LIMIT, "it has already been moved in this run")
     return None
+
+
+def was_packed(board: Board, pod: Pod) -> bool:
+    return Goal.CONSOLIDATE in board.progress.arrivals.get(pod.uid, ())
 
 
 def short(case: Case) -> Blocked | None:

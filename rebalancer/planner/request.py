@@ -33,6 +33,7 @@ class Progress:
     left: dict[str, set[str]] = field(default_factory=dict)  # by workload: nodes that it left
     reached: dict[str, set[str]] = field(default_factory=dict)  # by node: who landed there
     evening: set[str] = field(default_factory=set)  # groups of nodes being evened out
+    foreseen: list[str] | None = None  # nodes likely to be freed, once higher goals are done
     doomed: list[str] = field(default_factory=list)  # nodes to free, in order
     bookings: dict[str, str] = field(default_factory=dict)  # their pods' room: uid to node
     # The run's first readings, and what has moved since: by node, then by resource. Later

@@ -11,21 +11,17 @@ import numpy as np
 from rebalancer.autoscaler.drain import node_blocker
 from rebalancer.cluster.memory import Subject
 from rebalancer.cluster.pods import Pod
-from rebalancer.cluster.podspec import HOSTNAME, ZONE
+from rebalancer.cluster.podspec import ZONE
 from rebalancer.cluster.quantities import Amounts
-from rebalancer.cluster.workloads import Workload
-from rebalancer.planner import faults
 from rebalancer.planner.handover import is_emptied, is_handed_over
-from rebalancer.planner.images import runnable
-from rebalancer.planner.landing import memory_room
+from rebalancer.planner.items import Items
 from rebalancer.planner.load import Gauge
 from rebalancer.planner.mover import Mover, Permit
 from rebalancer.planner.packing import Fleet, Item, Packing
+from rebalancer.planner.protections import was_packed
 from rebalancer.planner.reasons import Blocked, Reason
-from rebalancer.planner.standing import Standing
 from rebalancer.policy.schema import Mode
-from rebalancer.scheduler import filters
-from rebalancer.scheduler.nodes import Ints, Mask
+from rebalancer.scheduler.nodes import Mask
 
 Holder = tuple[Pod | None, Blocked]  # what keeps a node in use
 _WAITING_COUNTS_FOR = timedelta(minutes=15)  # a pod that has waited longer is not waiting for room
@@ -34,28 +30,38 @@ _WAITING_COUNTS_FOR = timedelta(minutes=15)  # a pod that has waited longer is n
 class Selection:
     """`movers` are the consolidation goals of the profiles. The first sets the ceiling."""
 
-    def __init__(self, movers: list[Mover], failed: dict[int, Holder], only: int | None) -> None:
+    def __init__(
+        self, movers: list[Mover], failed: dict[int, Holder], only: int | None, horizon: float
+    ) -> None:
+        """Of a choice that is resumed, about `horizon` pods beyond the begun nodes' are checked."""
         self._movers, self._failed = movers, failed
         self.board = movers[0].board
         self._settings = movers[0].profile.goals.consolidate
         self.whole_nodes = not self._settings.resources
         self._underused = {mover: self._find_underused(mover) for mover in movers}
         self._trouble = self._find_trouble()
-        self._replicas: dict[Workload, dict[object, int]] = {}
-        self._usable: dict[bytes, Mask] = {}
-        self.pods: dict[str, Pod] = {}
+        self._items = Items(movers, hands_over=self.whole_nodes)
         # No cycles: a selection is large, and must go as soon as the next one replaces it.
         self._weak = weak = cast("Selection", weakref.proxy(self))
         self.holder: Callable[[int], Holder | None] = cache(lambda node: weak._holder(node))
         self.fleet = self._fleet()
         self._packing = Packing(self.fleet)
         self.resumed = False  # it is the choice that this run has begun on
-        self.order = self._choose(only)
-        self.bookings = {self.pods[str(uid)]: at for uid, at in self._packing.targets.items()}
+        self.unchecked: dict[int, dict[Pod, int]] = {}  # nodes taken on trust, with their bookings
+        self.order = self._choose(only, horizon)
+
+    @property
+    def bookings(self) -> dict[Pod, int]:
+        carried = {pod: at for pods in self.unchecked.values() for pod, at in pods.items()}
+        return carried | self._packing.targets
 
     def tenants(self, node: int) -> list[Pod]:
         pods, named = self.board.tenants(node), self._settings.resources
         return [pod for pod in pods if any(map(pod.requests.get, named))] if named else pods
+
+    def allowed(self, node: int) -> dict[Pod, Mask]:
+        """Its pods when it was chosen, each with the nodes that it may be sent to."""
+        return {item.pod: item.allowed for item in self.fleet.items(node)}
 
     def stays_for_autoscaler(self, pod: Pod) -> bool:
         return self.whole_nodes and is_handed_over(self.board, pod)
@@ -75,7 +81,7 @@ class Selection:
         board, held = self.board, self.holder(node)
         if held and not (held[0] and held[0].uid in board.progress.arrivals):
             return held
-        obstacle = self._packing.obstacles.get(node, "ceiling")
+        obstacle = self._packing.obstacle(node)
         if obstacle == "minimum":
             pool = board.pool_of[node]
             group = next(g for g in pool.groups if board.table.names[node] in g.nodes)
@@ -83,32 +89,61 @@ class Selection:
             return None, Blocked(Reason.POOL_MINIMUM, detail)
         if isinstance(obstacle, Item) and obstacle.home == node:
             detail = "no node that stays both has room for it and keeps its replicas apart"
-            return self.pods[str(obstacle.key)], Blocked(Reason.NO_FIT, detail)
+            return obstacle.pod, Blocked(Reason.NO_FIT, detail)
         if isinstance(obstacle, Item) or (held and obstacle != "ceiling"):
             return None, Blocked(Reason.NO_ROOM, "it takes in pods from the nodes being freed")
         detail = f"the nodes that its pods can use would be over {self._settings.ceiling:g}% full"
         return None, Blocked(Reason.NO_ROOM, detail)
 
-    def _choose(self, only: int | None) -> list[int]:
+    def _choose(self, only: int | None, horizon: float) -> list[int]:
         """Begun nodes first. A run keeps to its choice until all of it is done."""
-        board, packing, progress = self.board, self._packing, self.board.progress
-        index = board.table.index
-        chosen = [index[name] for name in progress.doomed if name in index]
-        begun = sorted(board.held.nonzero()[0].tolist(), key=lambda n: (board.occupants[n], n))
-        under_way = [n for n in dict.fromkeys(begun + chosen) if self.tenants(n)]
-        hints = {uid: index[name] for uid, name in progress.bookings.items() if name in index}
-        packing.free_in_turn(under_way, hints)  # type: ignore[arg-type]
-        first = packing.freed
-        self.resumed = any(node in chosen and not is_emptied(board, node) for node in first)
-        if not self.resumed:
-            open_to_us = np.logical_or.reduce(list(self._underused.values())) & self.fleet.kept
-            candidates = (open_to_us & board.in_mode[Mode.PACK]).nonzero()[0].tolist()
-            candidates = candidates if only is None else [only]
-            if not self._trouble:
-                packing.choose([node for node in candidates if node not in first], board.occupants)
+        board, packing = self.board, self._packing
+        open_to_us = np.logical_or.reduce(list(self._underused.values()))
+        open_to_us &= self.fleet.kept & board.in_mode[Mode.PACK]
+        self._resume(open_to_us, horizon)
+        first = dict.fromkeys([*packing.freed, *self.unchecked])
+        if not self.resumed and not self._trouble:
+            candidates = open_to_us.nonzero()[0].tolist() if only is None else [only]
+            nodes = [n for n in candidates if n not in first]
+            packing.choose(nodes, board.occupants, set(filter(self._was_packed_onto, nodes)))
         rest = [node for node in packing.freed if node not in first]
         prices = np.maximum(self.fleet.prices, 1e-9)
-        return first + sorted(rest, key=lambda node: (board.occupants[node] / prices[node], node))
+        return [*first, *sorted(rest, key=lambda n: (board.occupants[n] / prices[n], n))]
+
+    def _resume(self, open_to_us: Mask, horizon: float) -> None:
+        board, packing, progress = self.board, self._packing, self.board.progress
+        index = board.table.index
+        chosen = dict.fromkeys(index[name] for name in progress.doomed if name in index)
+        begun = sorted(board.held.nonzero()[0].tolist(), key=lambda n: (board.occupants[n], n))
+        under_way = [n for n in dict.fromkeys([*begun, *chosen]) if self.tenants(n)]
+        ahead = np.cumsum((board.occupants * ~board.held)[under_way])
+        count = int(np.count_nonzero(ahead <= horizon)) + 1
+        next_up, later = under_way[:count], under_way[count:]
+
+        def hint(pod: Pod) -> int | None:
+            return index.get(progress.bookings.get(pod.uid, ""))
+
+        def goes_on() -> bool:
+            return any(node in chosen and not is_emptied(board, node) for node in packing.freed)
+
+        if later:
+            packing.free_in_turn(next_up, hint, later)
+            pods = {node: self.tenants(node) for node in later}
+            load = sum(board.state.footprint(pod)[-2:] for on in pods.values() for pod in on)
+            if goes_on() and open_to_us[later].all() and packing.could_spare(later, load):
+                self.unchecked = {
+                    node: {pod: at for pod in on if (at := hint(pod)) is not None}
+                    for node, on in pods.items()
+                }
+        if not self.unchecked:
+            packing.free_in_turn(later or next_up, hint)
+        self.resumed = goes_on()
+
+    def _was_packed_onto(self, node: int) -> bool:
+        board = self.board
+        if board.table.names[node] not in board.progress.reached:
+            return False
+        return any(was_packed(board, pod) for pod in self.tenants(node))
 
     def _holder(self, node: int) -> Holder | None:
         board, pool = self.board, self.board.pool_of[node]
@@ -210,41 +245,6 @@ class Selection:
             pools=pools,
             groups=groups,
             spare_nodes=np.array(spare, np.int64),
-            items=cache(lambda node: [weak._item(pod, node) for pod in weak.tenants(node)]),
+            items=cache(lambda node: [weak._items.of(pod) for pod in weak.tenants(node)]),
             pinned=lambda node: weak.holder(node) is not None,
         )
-
-    def _item(self, pod: Pod, node: int) -> Item:
-        board, state = self.board, self.board.state
-        newcomer, workload = board.newcomer(pod), board.workloads.of(pod)
-        if (replicas := self._replicas.get(workload)) is None:
-            index = board.table.index
-            homes: dict[object, int] = {
-                p.uid: index[p.node] for p in workload.pods if p.node in index
-            }
-            replicas = self._replicas[workload] = homes
-        usable = allowed = filters.eligible(state, newcomer) & runnable(board, pod)
-        alone = bool(newcomer.spec.host_ports)
-        mover = next((m for m in self._movers if m.reach.covers(pod)), self._movers[0])
-        plain = not (newcomer.spec.affinity or board.policy.pools.rules or mover.reach.scopes)
-        plain &= board.table.soft_taints(newcomer.spec.tolerations) is None
-        if not plain or board.readings or board.earlier_landings(workload):
-            standing = Standing(board, pod)
-            allowed = usable & mover.targets(standing) & memory_room(board, pod)
-            allowed[node] = usable[node]  # a freed node takes no pod, and now masks can be shared
-            if (barred := faults.total(standing.faults, lambda f: bool(f.pool_rule))) is not None:
-                usable = usable & standing.no_worse(barred)
-            alone |= any(
-                not (term.attracts or term.weight)
-                and term.topology_key == HOSTNAME
-                and term.selects(pod.namespace, newcomer.labels)
-                for term in state.census.terms(pod.namespace, newcomer.spec)
-            )
-        size: Ints = state.vector(newcomer.spec.requests)
-        counted = size
-        if newcomer.spec.scored_requests is not newcomer.spec.requests:
-            counted = state.vector(newcomer.spec.scored_requests)
-        self.pods[pod.uid] = pod
-        usable, allowed = (self._usable.setdefault(m.tobytes(), m) for m in (usable, allowed))
-        moves = 0 if self.stays_for_autoscaler(pod) else 1 + int(size[0]) / 1e8
-        return Item(pod.uid, node, size, counted, usable, allowed, replicas, alone, moves)

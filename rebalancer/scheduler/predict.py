@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rebalancer.cluster.marks import TAINT_KEY
-from rebalancer.cluster.podspec import Taint
+from rebalancer.cluster.podspec import PodSpec, Taint
 from rebalancer.policy.schema import Scoring
 from rebalancer.scheduler import filters
 from rebalancer.scheduler.newcomer import Newcomer
@@ -25,6 +25,10 @@ _OUR_TAINT = Taint(TAINT_KEY, "PreferNoSchedule", "any")
 _SAMPLING_MARGIN = 2
 # A total is at most 1,200, and narrow arrays are several times quicker to search.
 _POINTS: np.dtype[Any] = np.dtype(np.int16)
+
+
+def is_steerable(spec: PodSpec) -> bool:
+    return not tolerates(spec.tolerations, _OUR_TAINT)
 
 
 class Scheduler:
@@ -82,7 +86,7 @@ class Prediction:
         self.feasible = filters.feasible(scheduler.state, pod)
         self.nodes = nodes = self.feasible.nonzero()[0]
         self.sampled = len(nodes) > scheduler.sample
-        self.steerable = not tolerates(pod.spec.tolerations, _OUR_TAINT)
+        self.steerable = is_steerable(pod.spec)
         self._scores = weighted_scores(scheduler.state, pod, nodes, scoring) if len(nodes) else {}
         self._outcomes: dict[bytes, tuple[Ints, int]] = {}
         self._base: Ints = np.full(self._table.count, -1, _POINTS)

@@ -2,55 +2,119 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import cast
 
 import numpy as np
 
 from rebalancer.autoscaler.drain import THRESHOLD, utilisation
 from rebalancer.cluster.pods import Pod
-from rebalancer.planner import faults
+from rebalancer.planner.emptying import Emptying, Step
 from rebalancer.planner.handover import is_emptied
-from rebalancer.planner.landing import Proposal, no_fit
+from rebalancer.planner.landing import Proposal
 from rebalancer.planner.methods import LATER
-from rebalancer.planner.mover import Mover, Permit
-from rebalancer.planner.packing import is_last_node, keeps_apart
+from rebalancer.planner.mover import Mover
 from rebalancer.planner.pursuit import Pursuit
-from rebalancer.planner.reasons import Blocked, Reason
+from rebalancer.planner.reasons import Reason
 from rebalancer.planner.selection import Holder, Selection
-from rebalancer.planner.standing import Standing
 from rebalancer.policy.schema import Goal
-from rebalancer.scheduler.filters import feasible, fits
-from rebalancer.scheduler.nodes import Ints, Mask
 
 _REHEARSED_AHEAD = 500  # pods, before the first move: a choice that changes later moves pods twice
 _MOST_CHOICES, _MOST_ALONE = 4, 30
-_Step = tuple[Pod, Pod, int | None]  # of a rehearsal: a pod, its stand-in, and its booking
 
 
 class Consolidation(Pursuit):
     def __init__(self, movers: list[Mover]) -> None:
         super().__init__(movers[0])
         self._movers = movers
-        self._selection: Selection | None = None
+        self._emptying: Emptying | None = None
         self._failed: dict[int, Holder] = {}  # nodes that the scheduler model turned down
         self._begun: set[int] = set()
-        self._changes = 0  # the board's count after our latest move
-        self._bookings: dict[Pod, int] = {}
-        self._booked: Ints = np.zeros_like(self.board.state.allocatable)
+        self._changes = -1  # the board's count after our latest move
+        # How many pods of a resumed choice are checked again: more than a wave gets through.
+        self._horizon: float = max(_REHEARSED_AHEAD, 2 * self.mover.limiter.in_flight)
 
     def reset(self) -> None:
         super().reset()
-        self._selection, self._failed = None, {}
+        self._emptying, self._failed, self._changes = None, {}, -1
 
     def prepare(self) -> None:
-        """Chooses ahead of the higher goals' moves, so that they avoid the nodes that are to go."""
+        """Marks the nodes that are to go ahead of the higher goals' moves, which avoid them."""
         board = self.board
-        if not self._applies or (self._selection and self._changes == board.changes):
+        if board.progress.foreseen is not None:
+            board.doomed = board.held | board.table.named(board.progress.foreseen)
+        elif self._applies and self._changes != board.changes:
+            self._choose()
+
+    def moves(self) -> Iterator[Proposal]:
+        board = self.board
+        if not self._applies:
             return
-        self._changes = board.changes
+        if self._changes != board.changes and board.flight.count:
+            self.deferred = True  # a higher goal has moved pods, so choose anew
+            return
+        board.progress.foreseen = None
+        if self._changes != board.changes:
+            self._choose()
+        assert self._emptying
+        yield from self._empty_nodes(self._emptying)
+
+    def remember(self) -> None:
+        """Leaves the choice to the next wave's planner."""
+        board, names, emptying = self.board, self.board.table.names, self._emptying
+        if emptying and (self._begun or board.progress.doomed):
+            board.progress.doomed = [names[n] for n in emptying.selection.order if board.doomed[n]]
+            board.progress.bookings = emptying.bookings.by_uid
+        elif self._applies and board.flight.count:
+            # To choose is dear, so this choice stands for as long as higher goals have moves.
+            board.progress.foreseen = board.table.names_of(board.doomed & ~board.held)
+
+    @cached_property
+    def _applies(self) -> bool:
+        return any(pool.autoscaled and not pool.karpenter for pool in self.board.pools)
+
+    def _empty_nodes(self, emptying: Emptying) -> Iterator[Proposal]:
+        board, selection = self.board, emptying.selection
+        under_way: list[Pod] = []  # the pods still to leave the begun nodes
+        for node in selection.order:
+            if not board.doomed[node] or (board.held[node] and not board.occupants[node]):
+                continue
+            pods = emptying.leaving(node)
+            if pods and node not in self._begun and len(under_way) >= self.mover.limiter.in_flight:
+                self.deferred = True
+                break
+            if node in selection.unchecked:
+                self._horizon, self._changes = np.inf, -1
+                yield from self.moves()
+                return
+            if not pods and selection.whole_nodes and not board.held[node]:
+                board.held[node] = self._rehearse(emptying, node)
+            if pods and (node in self._begun or self._begin(emptying, node, under_way + pods)):
+                yield from self._empty(emptying, node, pods, under_way)
+        if not self.deferred and not board.flight.count:
+            self._explain(selection)
+        elif board.flight.count:
+            self.deferred = True  # the lower goals count on the nodes that are left
+
+    def _empty(
+        self, emptying: Emptying, node: int, pods: list[Pod], waiting: list[Pod]
+    ) -> Iterator[Proposal]:
+        for pod in pods:
+            result = emptying.propose(pod)
+            if isinstance(result, Proposal):
+                yield result
+                emptying.bookings.book(pod, None)
+                self._changes = self.board.changes
+            elif result is LATER:
+                self.deferred = True
+                waiting.append(pod)
+            else:
+                self._give_up(emptying, node, (pod, result))
+                return
+
+    def _choose(self) -> None:
+        self._changes = self.board.changes
         for _ in range(_MOST_CHOICES):
-            selection = self._select()
-            if selection.resumed or self._passes(selection):
+            emptying = self._select()
+            if emptying.selection.resumed or self._passes(emptying):
                 break
         # A node may have failed only because of the others that were to go with it.
         failed = self._failed
@@ -64,70 +128,24 @@ class Consolidation(Pursuit):
             self._failed = failed
             self._passes(self._select())
 
-    def _passes(self, selection: Selection) -> bool:
+    def _passes(self, emptying: Emptying) -> bool:
         """Rehearses the first nodes of a choice, and gives up those that fail."""
-        ahead = np.cumsum(self.board.occupants[selection.order]) <= _REHEARSED_AHEAD
-        nodes = [node for node, soon in zip(selection.order, ahead, strict=True) if soon]
-        done: list[_Step] = []  # each node sees where the pods of those before it went
-        failed = [node for node in nodes if not self._rehearse(selection, node, done)]
-        self._take_back(done)
+        order = emptying.selection.order
+        ahead = np.cumsum(self.board.occupants[order]) <= _REHEARSED_AHEAD
+        nodes = [node for node, soon in zip(order, ahead, strict=True) if soon]
+        done: list[Step] = []  # each node sees where the pods of those before it went
+        failed = [node for node in nodes if not self._rehearse(emptying, node, done)]
+        emptying.take_back(done)
         return not failed
 
     def _has_work(self) -> bool:
-        board, nodes = self.board, self._selection.order if self._selection else []
+        board, nodes = self.board, self._emptying.selection.order if self._emptying else []
         return any(board.doomed[n] and not (board.held[n] and is_emptied(board, n)) for n in nodes)
 
-    def moves(self) -> Iterator[Proposal]:
-        board, selection = self.board, self._selection
-        if selection is None:
-            return
-        if self._changes != board.changes:
-            self.deferred = True  # a higher goal has moved pods, so choose anew
-            return
-        under_way: list[Pod] = []  # the pods still to leave the begun nodes
-        for node in selection.order:
-            if not board.doomed[node] or not (pods := self._leaving(selection, node)):
-                if board.doomed[node] and selection.whole_nodes and not board.held[node]:
-                    board.held[node] = self._rehearse(selection, node)
-                continue
-            if node not in self._begun:
-                if len(under_way) >= self.mover.limiter.in_flight:
-                    self.deferred = True
-                    break
-                if not self._begin(selection, node, under_way + pods):
-                    continue
-            for pod in pods:
-                result = self._propose(selection, pod, rehearsal=False)
-                if isinstance(result, Proposal):
-                    yield result
-                    self._book(pod, None)
-                    self._changes = board.changes
-                elif result is LATER:
-                    self.deferred = True
-                    under_way.append(pod)
-                else:
-                    self._give_up(selection, node, (pod, result))
-                    break
-        if not self.deferred and not board.flight.count:
-            self._explain(selection)
-        elif board.flight.count:
-            self.deferred = True  # the lower goals count on the nodes that are left
-
-    def remember(self) -> None:
-        """Leaves the choice, once begun, to the next wave's planner."""
-        board, names = self.board, self.board.table.names
-        if self._selection and (self._begun or board.progress.doomed):
-            board.progress.doomed = [names[n] for n in self._selection.order if board.doomed[n]]
-            board.progress.bookings = {pod.uid: names[at] for pod, at in self._bookings.items()}
-
-    @cached_property
-    def _applies(self) -> bool:
-        return any(pool.autoscaled and not pool.karpenter for pool in self.board.pools)
-
-    def _select(self, only: int | None = None) -> Selection:
+    def _select(self, only: int | None = None) -> Emptying:
         board = self.board
-        board.doomed = board.held.copy()
-        selection = self._selection = Selection(self._movers, self._failed, only)
+        board.doomed, self._emptying = board.held.copy(), None
+        selection = Selection(self._movers, self._failed, only, self._horizon)
         chosen = board.table.nowhere.copy()
         chosen[selection.order] = True
         for node in (board.held & ~chosen).nonzero()[0].tolist():
@@ -137,124 +155,30 @@ class Consolidation(Pursuit):
                 self._release(node)
         board.doomed = board.held | chosen
         self._begun &= set(selection.order)
-        self._bookings, self._booked[:] = {}, 0
-        for pod, target in selection.bookings.items():
-            self._book(pod, target)
-        return selection
+        self._emptying = Emptying(selection)
+        return self._emptying
 
-    def _leaving(self, selection: Selection, node: int) -> list[Pod]:
-        """The pods that we must move, the largest first."""
-        pods = [p for p in selection.tenants(node) if not selection.stays_for_autoscaler(p)]
-        return sorted(pods, key=lambda pod: -len(pod.requests) * 2**50 - pod.requests.get("cpu", 0))
-
-    def _begin(self, selection: Selection, node: int, pods: list[Pod]) -> bool:
+    def _begin(self, emptying: Emptying, node: int, pods: list[Pod]) -> bool:
         """A node is freed whole or not begun. `pods` are all that would then be under way."""
         limit = self.mover.limiter.exceeded(
             pods, Goal.CONSOLIDATE, self.mover.settings.max_per_node
         )
         if limit:
-            self._give_up(selection, node, (None, limit))
-        elif self._rehearse(selection, node):
+            self._give_up(emptying, node, (None, limit))
+        elif self._rehearse(emptying, node):
             self._begun.add(node)
         return node in self._begun
 
-    def _rehearse(self, selection: Selection, node: int, keep: list[_Step] | None = None) -> bool:
-        """Moves all its pods on the board, as the scheduler would. Only those in `keep` stay so."""
-        board, avoided = self.board, self.board.state.avoided
-        board.state.avoided = avoided | (board.idle & board.taintable)
-        done: list[_Step] = []
-        holder = None
-        handed_over = filter(selection.stays_for_autoscaler, selection.tenants(node))
-        for pod in [*self._leaving(selection, node), *handed_over]:
-            if isinstance(target := self._landing(selection, pod), Blocked):
-                holder = (pod, target)
-                break
-            done.append((pod, board.imagine(pod, target), self._bookings.get(pod)))
-            self._book(pod, None)
-            board.swap(pod, done[-1][1])
-        if holder or keep is None:
-            self._take_back(done)
-        else:
-            keep += done
-        board.state.avoided = avoided
-        if holder:
-            self._give_up(selection, node, holder)
+    def _rehearse(self, emptying: Emptying, node: int, keep: list[Step] | None = None) -> bool:
+        if holder := emptying.rehearse(node, keep):
+            self._give_up(emptying, node, holder)
         return holder is None
 
-    def _take_back(self, done: list[_Step]) -> None:
-        for pod, stand_in, booking in reversed(done):
-            self.board.swap(stand_in, pod)
-            self._book(pod, booking)
-
-    def _landing(self, selection: Selection, pod: Pod) -> int | Blocked:
-        """Where we would move it or, if it is handed over, where the autoscaler finds it room."""
-        board = self.board
-        if not selection.stays_for_autoscaler(pod):
-            result = self._propose(selection, pod, rehearsal=True)
-            return result if isinstance(result, Blocked) else cast(int, result.target)
-        standing, kept = Standing(board, pod), board.usable & ~board.idle
-        with board.state.vacating(pod, standing.source, None):
-            if not (room := feasible(board.state, standing.newcomer) & kept).any():
-                return no_fit(standing, kept)
-        booked = self._bookings.get(pod)
-        return booked if booked is not None and room[booked] else int(room.argmax())
-
-    def _propose(self, selection: Selection, pod: Pod, *, rehearsal: bool) -> Proposal | Blocked:
-        board, cleared = self.board, selection.clear(pod)
-        if isinstance(cleared, Blocked):
-            return cleared
-        mover, permit = cleared
-        if rehearsal:
-            permit = Permit(permit.case, permit.methods, timeless=True)
-        elif blocked := mover.hindrance(permit):
-            return blocked
-        standing = Standing(board, pod)
-        wanted = self._spread_out(selection, standing, mover.targets(standing))
-        free = board.state.allocatable - board.state.staying - self._booked
-        unbooked = fits(free, board.state.vector(standing.newcomer.spec.requests))
-        if (own := self._bookings.get(pod)) is not None:
-            unbooked[own] = True
-        why = "to free the node"
-        if not selection.whole_nodes:
-            gathered = ", ".join(mover.profile.goals.consolidate.resources)
-            why = f"to gather {gathered} on fewer nodes"
-        result = mover.place(permit, standing, wanted & unbooked, why)
-        if isinstance(result, Blocked) and result is not LATER and (wanted & ~unbooked).any():
-            result = mover.place(permit, standing, wanted, why)  # a begun node comes first
-        if isinstance(result, Proposal):
-            result.holds, result.good = selection.whole_nodes, wanted
-        return result
-
-    def _spread_out(self, selection: Selection, standing: Standing, nodes: Mask) -> Mask:
-        """Those that keep its workload on two nodes and zones, and its zone spread."""
-        board, source = self.board, standing.source
-        index, arrivals = board.table.index, board.progress.arrivals
-        siblings = [p for p in standing.workload.pods if p is not standing.pod and p.node in index]
-        others = [self._bookings.get(pod, index[pod.node]) for pod in siblings]
-        apart = keeps_apart(others, source, selection.fleet, nodes)
-        if any(pod in self._bookings or pod.uid in arrivals for pod in siblings):
-            # They may have taken its zone, counting on it to go where it is booked.
-            booked = self._bookings.get(standing.pod, source)
-            apart = keeps_apart(others, booked, selection.fleet, apart)
-        if (zone_cost := faults.total(standing.zone_crowds)) is not None:
-            apart = apart & standing.no_worse(zone_cost)
-        kept = board.usable & ~standing.idle
-        last = is_last_node(source, selection.fleet, kept, standing.eligible)
-        return apart if last is None else apart | (nodes & last)
-
-    def _book(self, pod: Pod, target: int | None) -> None:
-        size = self.board.state.vector(self.board.newcomer(pod).spec.requests)
-        if (old := self._bookings.pop(pod, None)) is not None:
-            self._booked[:, old] -= size
-        if target is not None:
-            self._bookings[pod] = target
-            self._booked[:, target] += size
-
-    def _give_up(self, selection: Selection, node: int, holder: Holder) -> None:
+    def _give_up(self, emptying: Emptying, node: int, holder: Holder) -> None:
         self._failed[node] = holder
         self._begun.discard(node)
-        for pod in selection.tenants(node):
-            self._book(pod, None)
+        for pod in emptying.selection.tenants(node):
+            emptying.bookings.book(pod, None)
         self._release(node)
 
     def _release(self, node: int) -> None:

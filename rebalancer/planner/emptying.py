@@ -1,0 +1,130 @@
+"""Moves the pods off a chosen node: first in a rehearsal, then one by one in earnest."""
+
+from typing import cast
+
+from rebalancer.cluster.pods import Pod
+from rebalancer.planner import faults
+from rebalancer.planner.bookings import Bookings
+from rebalancer.planner.landing import Proposal, no_fit
+from rebalancer.planner.leeway import with_leeway
+from rebalancer.planner.methods import LATER
+from rebalancer.planner.mover import Permit
+from rebalancer.planner.packing import is_last_node, keeps_apart
+from rebalancer.planner.reasons import Blocked
+from rebalancer.planner.selection import Holder, Selection
+from rebalancer.planner.standing import Standing
+from rebalancer.scheduler.filters import feasible
+from rebalancer.scheduler.nodes import Mask
+
+Step = tuple[Pod, Pod, int | None]  # of a rehearsal: a pod, its stand-in, and its booking
+
+
+class Emptying:
+    """For the nodes of one selection."""
+
+    def __init__(self, selection: Selection) -> None:
+        self.selection, self._board = selection, selection.board
+        self.bookings = Bookings(selection.board, selection.bookings)
+        self._leeway: dict[Pod, bool] = {}  # as of each node's latest rehearsal
+
+    def leaving(self, node: int) -> list[Pod]:
+        """The pods that we must move, the largest first."""
+        selection = self.selection
+        pods = [p for p in selection.tenants(node) if not selection.stays_for_autoscaler(p)]
+        return sorted(pods, key=lambda pod: -len(pod.requests) * 2**50 - pod.requests.get("cpu", 0))
+
+    def rehearse(self, node: int, keep: list[Step] | None = None) -> Holder | None:
+        """Moves its pods on the board, as the scheduler would, and gives any that cannot go.
+
+        They are put back, unless all can go and `keep` takes the steps. Pods that are sure of a
+        good landing are left out.
+        """
+        board, selection, avoided = self._board, self.selection, self._board.state.avoided
+        board.state.avoided = avoided | (board.idle & board.taintable)
+        handed_over = filter(selection.stays_for_autoscaler, selection.tenants(node))
+        pods = [*self.leaving(node), *handed_over]
+        for pod in pods:
+            self._leeway.pop(pod, None)
+        if selection.whole_nodes:
+            self._leeway |= with_leeway(board, self.bookings, selection.allowed(node))
+        done: list[Step] = []
+        holder = None
+        for pod in (pod for pod in pods if not self._leeway.get(pod)):
+            if isinstance(target := self._landing(pod), Blocked):
+                holder = (pod, target)
+                break
+            done.append((pod, board.imagine(pod, target), self.bookings.get(pod)))
+            self.bookings.book(pod, None)
+            board.swap(pod, done[-1][1])
+        if holder or keep is None:
+            self.take_back(done)
+        else:
+            keep += done
+        board.state.avoided = avoided
+        return holder
+
+    def take_back(self, done: list[Step]) -> None:
+        for pod, stand_in, booking in reversed(done):
+            self._board.swap(stand_in, pod)
+            self.bookings.book(pod, booking)
+
+    def propose(self, pod: Pod, *, rehearsal: bool = False) -> Proposal | Blocked:
+        board, selection = self._board, self.selection
+        if isinstance(cleared := selection.clear(pod), Blocked):
+            return cleared
+        mover, permit = cleared
+        if rehearsal:
+            permit = Permit(permit.case, permit.methods, timeless=True)
+        elif blocked := mover.hindrance(permit):
+            return blocked
+        standing = Standing(board, pod)
+        wanted = self._spread_out(standing, mover.targets(standing))
+        unbooked = self.bookings.spare(board.size(pod))
+        if (own := self.bookings.get(pod)) is not None:
+            unbooked[own] = True
+        why = "to free the node"
+        if not selection.whole_nodes:
+            gathered = ", ".join(mover.profile.goals.consolidate.resources)
+            why = f"to gather {gathered} on fewer nodes"
+        result = mover.place(permit, standing, wanted & unbooked, why)
+        if isinstance(result, Blocked) and result is not LATER and (wanted & ~unbooked).any():
+            result = mover.place(permit, standing, wanted, why)  # a begun node comes first
+        if isinstance(result, Proposal):
+            result.holds, result.good = selection.whole_nodes, wanted
+        return result
+
+    def _landing(self, pod: Pod) -> int | Blocked:
+        """Where we would move it or, if it is handed over, where the autoscaler finds it room."""
+        board = self._board
+        if not self.selection.stays_for_autoscaler(pod):
+            result = self.propose(pod, rehearsal=True)
+            return result if isinstance(result, Blocked) else cast(int, result.target)
+        standing, kept = Standing(board, pod), board.usable & ~board.idle
+        with board.state.vacating(pod, standing.source, None):
+            if not (room := feasible(board.state, standing.newcomer) & kept).any():
+                return no_fit(standing, kept)
+        booked = self.bookings.get(pod)
+        return booked if booked is not None and room[booked] else int(room.argmax())
+
+    def _spread_out(self, standing: Standing, nodes: Mask) -> Mask:
+        """Those that keep its workload on two nodes and zones, and its zone spread."""
+        board, fleet, source = self._board, self.selection.fleet, standing.source
+        index, arrivals = board.table.index, board.progress.arrivals
+        siblings = [p for p in standing.workload.pods if p is not standing.pod and p.node in index]
+        others = [index[pod.node] for pod in siblings]
+        booked = list(map(self.bookings.get, siblings))
+        # With room to spare they can give way. The scheduler too goes by where they are now, and
+        # to steer it off a whole zone takes many taints.
+        if standing.pod not in self._leeway:
+            others = [now if to is None else to for now, to in zip(others, booked, strict=True)]
+        apart = keeps_apart(others, source, fleet, nodes)
+        own = self.bookings.get(standing.pod)
+        if own is not None and (
+            booked.count(None) < len(booked) or any(pod.uid in arrivals for pod in siblings)
+        ):
+            # They may have taken its zone, counting on it to go where it is booked.
+            apart = keeps_apart(others, own, fleet, apart)
+        if (zone_cost := faults.total(standing.zone_crowds)) is not None:
+            apart = apart & standing.no_worse(zone_cost)
+        last = is_last_node(source, fleet, board.usable & ~standing.idle, standing.eligible)
+        return apart if last is None else apart | (nodes & last)
