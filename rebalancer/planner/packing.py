@@ -124,13 +124,18 @@ class Packing:
 
     def free_in_turn(
         self, nodes: list[int], hints: Hints = None, later: Iterable[int] = ()
-    ) -> None:
-        """Frees as many as will go, in order, sparing the nodes that are to go `later`."""
-        shunned = self._likely_to_go(nodes)
+    ) -> bool:
+        """Frees as many as will go, in order, sparing the nodes that are to go `later`.
+
+        Returns whether it fell short of what the sums allow.
+        """
+        shunned, shortfall = self._likely_to_go(nodes), False
         shunned[list(later)] = True
         for node in nodes:
             if node not in self._now.freed and not self._free(node, shunned, hints):
+                shortfall |= bool(shunned[node])
                 shunned[node] = False
+        return shortfall
 
     def could_spare(self, nodes: list[int], load: Ints | int) -> bool:
         """Whether, by sums alone, these could go too. `load` is their pods' CPU and memory."""
@@ -153,21 +158,39 @@ class Packing:
         """
         fleet, self._untried = self.fleet, pinned
         searching = len(nodes) <= _SEARCH_UP_TO
-        size = self._rates @ fleet.capacity
-        dearness = np.round(np.log(np.maximum(fleet.prices, 1e-9) / np.maximum(size, 1e-12)) * 2)
-        used = 1 - (fleet.free[:2] * self._per_unit[:2]).min(axis=0)
-        effort = (moves + 0.5 + used / 100) / np.maximum(fleet.prices, 1e-9)
-        nodes = [node for node in nodes if node not in pinned]
-        nodes.sort(key=lambda node: (-dearness[node], effort[node]))
+        nodes = self._best_order([node for node in nodes if node not in pinned], moves)
         fixed = set(self._now.freed)
-        self.free_in_turn(nodes)
+        shortfall = self.free_in_turn(nodes)
         if searching and len(self._now.freed) > len(fixed):
-            self._improve([node for node in nodes if not fleet.pinned(node)], fixed)
+            self._improve([node for node in nodes if not fleet.pinned(node)], fixed, shortfall)
         count = -1
         while count < (count := len(self._now.freed)):  # freeing one can be what allows another
             for node in nodes:
                 if node not in self._now.freed:
                     self._free(node)
+
+    def _best_order(self, nodes: list[int], moves: Ints) -> list[int]:
+        """The dearest for their size first or, if that saves more, for what is scarcest."""
+        fleet, now = self.fleet, self._now
+        prices = np.maximum(fleet.prices, 1e-9)
+        used = 1 - (fleet.free[:2] * self._per_unit[:2]).min(axis=0)
+        effort = (moves + 0.5 + used / 100) / prices
+        among, room = np.array(nodes, np.int64), now.slack[:3] @ now.kept
+
+        def by_price_of(size: Floats | Ints, grades: int) -> tuple[float, Ints]:
+            dearness = np.round(np.log(prices / np.maximum(size, 1e-12)) * grades)
+            order = among[np.lexsort((effort[among], -dearness[among]))]
+            going = (self._lost(order)[:3].cumsum(axis=1) <= room[:, None]).all(axis=0)
+            return float(prices[order[going]].sum()), order
+
+        saving, order = by_price_of(self._rates @ fleet.capacity, 2)
+        choices = [(saving * 1.01, order), *(by_price_of(size, 20) for size in fleet.capacity[:3])]
+        best: list[int] = max(choices, key=lambda choice: choice[0])[1].tolist()
+        return best
+
+    def _lost(self, nodes: list[int] | Ints) -> Floats:
+        """The room under the ceiling that goes with each, if all its pods need a place."""
+        return self._now.slack[:, nodes] + self.fleet.capacity[:, nodes] - self._now.free[:, nodes]
 
     def _likely_to_go(self, nodes: list[int]) -> Mask:
         """A guess by sums alone, which spares booking pods onto nodes that will then go too."""
@@ -183,12 +206,13 @@ class Packing:
                     spare[fleet.groups[node]] -= 1
         return going
 
-    def _improve(self, nodes: list[int], fixed: set[int]) -> None:
+    def _improve(self, nodes: list[int], fixed: set[int], shortfall: bool) -> None:
         """Keeps a few freed nodes after all, frees others instead, and takes what is better."""
         random, prices = Random(0), self.fleet.prices
         best = self._now.copy()
         mixed = len({round(float(prices[node]), 6) for node in nodes}) > 1
-        limit = self._placements + (_MOST_PLACEMENTS if mixed else _MOST_PLACEMENTS // 10)
+        # Where all that the sums allow has gone, or all nodes cost the same, little is left to gain.
+        limit = self._placements + _MOST_PLACEMENTS // (1 if mixed and shortfall else 10)
         for _ in range((40 if mixed else 5) * len(nodes)):
             freed = [node for node in self._now.freed if node not in fixed]
             if not freed or self._placements > limit:
@@ -210,11 +234,10 @@ class Packing:
         self._now = best
 
     def _within_sums(self, nodes: list[int]) -> list[int]:
-        now, fleet = self._now, self.fleet
+        now = self._now
         room = now.slack[:, now.kept].sum(axis=1, keepdims=True)
-        lost = now.slack[:, nodes] + fleet.capacity[:, nodes] - now.free[:, nodes]
         # What stays on a node, such as DaemonSets' pods, need not be placed: allow a tenth.
-        passing = (0.9 * lost <= np.maximum(room, 0)).all(axis=0)
+        passing = (0.9 * self._lost(nodes) <= np.maximum(room, 0)).all(axis=0)
         return [node for node, ok in zip(nodes, passing.tolist(), strict=True) if ok]
 
     def _free(self, node: int, shunned: Mask | None = None, hints: Hints = None) -> bool:
