@@ -12,9 +12,8 @@ from rebalancer.scheduler.filters import eligible
 from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.scheduler.nodes import Mask
 from rebalancer.scheduler.predict import is_steerable
-from rebalancer.scheduler.sampling import worst_best
 
-_PLENTY = 8  # nodes in each zone
+_PLENTY = 5  # nodes of each zone, in any sample that the scheduler takes
 
 
 def with_leeway(board: Board, bookings: Bookings, allowed: dict[Pod, Mask]) -> dict[Pod, bool]:
@@ -54,11 +53,6 @@ def _needs_only_room(board: Board, pod: Newcomer) -> bool:
 
 
 def _is_plenty(board: Board, roomy: Mask, reach: Mask) -> bool:
-    """Each zone in reach has many such nodes, and one in any sample that the scheduler takes."""
-    zones, scheduler = board.table.topology(ZONE), board.scheduler
-    each = [roomy & (zones.domain == zone) for zone in zones.reached(reach).nonzero()[0]]
-    if min(map(np.count_nonzero, each), default=0) < _PLENTY:
-        return False
-    return int(np.count_nonzero(reach)) <= scheduler.sample or all(
-        worst_best(nodes.take(scheduler.rings(reach)), scheduler.sample) for nodes in each
-    )
+    zones = board.table.topology(ZONE)
+    each = (roomy & (zones.domain == zone) for zone in zones.reached(reach).nonzero()[0])
+    return min((board.scheduler.fewest_seen(nodes, reach) for nodes in each), default=0) >= _PLENTY

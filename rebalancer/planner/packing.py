@@ -49,6 +49,7 @@ class Fleet:
     spare_nodes: Ints  # by group: how many more it may lose
     items: Callable[[int], list[Item]]
     pinned: Callable[[int], bool]  # dearer to ask than `items`, so asked last
+    is_well_sampled: Callable[[Mask], bool]
 
 
 @dataclass(slots=True)
@@ -177,16 +178,20 @@ class Packing:
         effort = (moves + 0.5 + used / 100) / prices
         among, room = np.array(nodes, np.int64), now.slack[:3] @ now.kept
 
-        def by_price_of(size: Floats | Ints, grades: int) -> tuple[float, Ints]:
+        def by_price_of(size: Floats | Ints, grades: int) -> tuple[Ints, Mask]:
             dearness = np.round(np.log(prices / np.maximum(size, 1e-12)) * grades)
             order = among[np.lexsort((effort[among], -dearness[among]))]
-            going = (self._lost(order)[:3].cumsum(axis=1) <= room[:, None]).all(axis=0)
-            return float(prices[order[going]].sum()), order
+            going = np.zeros_like(now.kept)
+            going[order] = (self._lost(order)[:3].cumsum(axis=1) <= room[:, None]).all(axis=0)
+            return order, going
 
-        saving, order = by_price_of(self._rates @ fleet.capacity, 2)
-        choices = [(saving * 1.01, order), *(by_price_of(size, 20) for size in fleet.capacity[:3])]
-        best: list[int] = max(choices, key=lambda choice: choice[0])[1].tolist()
-        return best
+        best, going = by_price_of(self._rates @ fleet.capacity, 2)
+        saving = 1.01 * (prices @ going)
+        for order, going in (by_price_of(size, 20) for size in fleet.capacity[:3]):
+            # Where the scheduler may see few kept nodes, moves take many taints or new pods.
+            if prices @ going > saving and fleet.is_well_sampled(now.kept & ~going):
+                best, saving = order, prices @ going
+        return list(best.tolist())
 
     def _lost(self, nodes: list[int] | Ints) -> Floats:
         """The room under the ceiling that goes with each, if all its pods need a place."""

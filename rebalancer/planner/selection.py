@@ -247,4 +247,5 @@ class Selection:
             spare_nodes=np.array(spare, np.int64),
             items=cache(lambda node: [weak._items.of(pod) for pod in weak.tenants(node)]),
             pinned=lambda node: weak.holder(node) is not None,
+            is_well_sampled=board.scheduler.sees_evenly,
         )

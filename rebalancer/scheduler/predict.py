@@ -12,7 +12,7 @@ from rebalancer.policy.schema import Scoring
 from rebalancer.scheduler import filters
 from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.scheduler.nodes import Ints, Mask, tolerates
-from rebalancer.scheduler.sampling import sample_size, search_orders, worst_best
+from rebalancer.scheduler.sampling import fewest_in_a_run, sample_size, search_orders, worst_best
 from rebalancer.scheduler.scores import TAINT_WEIGHT, taint_score, weighted_scores
 from rebalancer.scheduler.state import ClusterState
 
@@ -52,6 +52,18 @@ class Scheduler:
         if not self._rings or self._rings[0] != key:
             self._rings = key, np.stack([order[nodes[order]] for order in self._orders], axis=1)
         return self._rings[1]
+
+    def fewest_seen(self, nodes: Mask, feasible: Mask) -> int:
+        """How many of `nodes` it scores at least, wherever its search starts."""
+        if np.count_nonzero(feasible) <= self.sample:
+            return int(np.count_nonzero(nodes & feasible))
+        return fewest_in_a_run(nodes.take(self.rings(feasible)), self.sample)
+
+    def sees_evenly(self, nodes: Mask) -> bool:
+        """Whether any sample of the cluster holds at least half its share of these."""
+        table = self.state.table
+        share = int(np.count_nonzero(nodes)) * min(1, self.sample / table.count)
+        return self.fewest_seen(nodes, table.everywhere) >= share // 2
 
     def doubt(self, pod: Newcomer) -> str:
         """Why the model cannot judge this pod, or ""."""

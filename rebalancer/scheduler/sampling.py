@@ -5,7 +5,7 @@ from itertools import zip_longest
 import numpy as np
 
 from rebalancer.cluster.podspec import ZONE
-from rebalancer.scheduler.nodes import Ints, NodeTable
+from rebalancer.scheduler.nodes import Ints, Mask, NodeTable
 
 _ALWAYS_SCORED = 100
 
@@ -39,3 +39,9 @@ def worst_best(scores: Ints, size: int) -> int:
         step = min(span, size - span)
         best, span = np.maximum(best[:-step], best[step:]), span + step
     return int(best.min())
+
+
+def fewest_in_a_run(marked: Mask, size: int) -> int:
+    """The fewest marked among any `size` neighbours in a ring, or in any column."""
+    counts = np.concatenate([marked, marked[:size]]).cumsum(axis=0, dtype=np.int32)
+    return int((counts[size:] - counts[:-size]).min())
