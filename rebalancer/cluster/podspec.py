@@ -199,10 +199,10 @@ class PodSpec(Wire, dict=True):
                 return self.total("requests", _ASSUMED)
         return self.requests
 
-    @property
-    def host_ports(self) -> list[Port]:
+    @cached_property
+    def host_ports(self) -> tuple[Port, ...]:
         running = self.containers + tuple(c for c in self.init_containers if c.restart_policy)
-        return [port for container in running for port in container.ports if port.host_port]
+        return tuple([port for container in running for port in container.ports if port.host_port])
 
     @property
     def claims(self) -> list[str]:

@@ -24,6 +24,7 @@ class Workload:
     deployment: Deployment | None = None
     in_rollout: bool = False
     pods: list[Pod] = field(default_factory=list)  # not finished, and not being deleted
+    ready: int = 0  # of `pods`
 
     @property
     def id(self) -> str:
@@ -36,10 +37,6 @@ class Workload:
     @property
     def replicas(self) -> int:
         return self.controller.spec.replicas if self.controller else len(self.pods)
-
-    @property
-    def ready(self) -> int:
-        return sum([pod.ready for pod in self.pods])
 
     @property
     def max_unavailable(self) -> int:
@@ -83,6 +80,7 @@ class Workloads:
                     self.detached.append(pod)
             if not pod.deleting and pod.phase not in ("Succeeded", "Failed"):
                 workload.pods.append(pod)
+                workload.ready += pod.ready
         self.all = list(self._by_owner.values())
 
     def of(self, pod: Pod) -> Workload:

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
+from operator import attrgetter
 
 import msgspec
 import numpy as np
@@ -80,7 +81,7 @@ class Board:
         )
         self.usable &= ~table.where(is_virtual)
         # Elsewhere a pod can say that it is Ready for a minute after its node is lost.
-        self.sound = {node.name for node in table.nodes if node.ready and not is_leaving(node)}
+        self._sound = {node.name for node in table.nodes if node.ready and not is_leaving(node)}
         self.taintable = table.nowhere
         if policy.methods.steer:
             ours = table.where(lambda node: not by_node[node.name].karpenter)
@@ -109,7 +110,9 @@ class Board:
         progress.usage = progress.usage or snapshot.usage
         usage = progress.usage
         self.readings = Readings(self.state, usage, progress.shifted) if usage else None
-        self._newcomers: dict[tuple[Workload, int, int], tuple[Pod, Newcomer]] = {}
+        self._newcomers: dict[tuple[str, int, int, int], tuple[Pod, Newcomer]] = {}
+        self._serving: dict[Workload, int] = {}
+        self._tenants: dict[int, list[Pod]] = {}
         self._budgets: dict[tuple[str, int], tuple[Pod, list[Budget]]] = {}
 
     def reach(self, *narrower: Scope) -> Reach:
@@ -126,14 +129,17 @@ class Board:
 
     def tenants(self, node: int) -> list[Pod]:
         """The pods that keep it in use, in a fixed order."""
-        pods = [pod for pod in self.state.residents[node] if not pod.tied_to_node]
-        return sorted(pods, key=lambda pod: (pod.namespace, pod.name))
+        if (pods := self._tenants.get(node)) is None:
+            pods = [pod for pod in self.state.residents[node] if not pod.tied_to_node]
+            pods.sort(key=attrgetter("namespace", "name"))
+            self._tenants[node] = pods
+        return pods
 
     def newcomer(self, pod: Pod) -> Newcomer:
-        workload = self.workloads.of(pod)
-        key = (workload, id(pod.spec), id(pod.labels))
+        key = (pod.namespace, id(pod.owner or pod), id(pod.spec), id(pod.labels))
         if (known := self._newcomers.get(key)) is None:  # the pod keeps those ids in use
-            known = self._newcomers[key] = (pod, self.admission.replacement(pod, workload))
+            replacement = self.admission.replacement(pod, self.workloads.of(pod))
+            known = self._newcomers[key] = (pod, replacement)
         return known[1]
 
     def size(self, pod: Pod) -> Ints:
@@ -165,9 +171,10 @@ class Board:
 
     def swap(self, old: Pod, new: Pod | None, leaves: Presence | None = None) -> None:
         """Puts `new` in the place of `old`, which may hold its room until the wave ends."""
-        pods = self.workloads.of(old).pods
-        if old in pods:
-            pods.remove(old)
+        workload = self.workloads.of(old)
+        if old in workload.pods:
+            workload.pods.remove(old)
+            self._count(workload, old, -1)
         source = self.table.index.get(old.node)
         weight = self.readings.weight(old) if self.readings and new else {}
         if source is not None and old in self.state.residents[source]:
@@ -176,7 +183,8 @@ class Board:
             if leaves is not None:
                 self.flight.leaving.append((old, source, leaves))
         if new:
-            pods.append(new)
+            workload.pods.append(new)
+            self._count(workload, new, 1)
             if (target := self.table.index.get(new.node)) is not None:
                 self.state.add(new, target)
                 self.occupants[target] += not new.tied_to_node
@@ -192,6 +200,21 @@ class Board:
     def earlier_landings(self, workload: Workload) -> list[Landing]:
         """Its moves in the past day, but for those of this run."""
         return self._landings.get(workload.id, []) if self._landings else []
+
+    def serving(self, workload: Workload) -> int:
+        """Its pods that are Ready on sound nodes."""
+        if (count := self._serving.get(workload)) is None:
+            count = self._serving[workload] = sum(map(self.serves, workload.pods))
+        return count
+
+    def serves(self, pod: Pod) -> bool:
+        return pod.ready and pod.node in self._sound
+
+    def _count(self, workload: Workload, pod: Pod, change: int) -> None:
+        workload.ready += change * pod.ready
+        if workload in self._serving:
+            self._serving[workload] += change * self.serves(pod)
+        self._tenants.pop(self.table.index.get(pod.node, -1), None)
 
     @cached_property
     def prices(self) -> Floats:

@@ -53,7 +53,7 @@ def land(
     prediction = board.scheduler.predict(standing.newcomer)
     proposal.good = wanted & runnable(board, standing.pod)
     good = proposal.good & prediction.feasible & memory_room(board, standing.pod)
-    if not good.any():
+    if not np.count_nonzero(good):
         return no_fit(standing, wanted)
     avoided = board.state.avoided
     if goal is Goal.CONSOLIDATE and board.taintable[standing.source]:
@@ -117,11 +117,11 @@ def no_fit(standing: Standing, wanted: Mask) -> Blocked:
 def _steer_to_best(
     board: Board, prediction: Prediction, best: Mask, good: Mask, avoided: Mask
 ) -> tuple[Mask, Mask] | None:
-    if np.array_equal(best, good):
+    if not np.count_nonzero(good & ~best):
         return None
     most = _FEW_TAINTS if prediction.sampled else _MOST_TAINTS
     steered = steer(board, prediction, best, avoided, most, 0)
-    if steered and (prediction.likely(steered[0], _DRIFT) & ~good).any():
+    if steered and np.count_nonzero(prediction.likely(steered[0], _DRIFT) & ~good):
         return steer(board, prediction, best, avoided, most, _DRIFT)
     return steered
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from rebalancer.cluster.pods import Pod
 from rebalancer.scheduler.filters import fits
-from rebalancer.scheduler.nodes import Floats, Ints, Mask, fair_share
+from rebalancer.scheduler.nodes import Floats, Ints, Mask, fair_share, holding
 
 _BULKY = 0.2  # of a node: such a pod is fitted tightly, and smaller ones are spread
 _SEARCH_UP_TO = 500  # nodes to choose from; among more, a good order is enough
@@ -44,7 +44,7 @@ class Fleet:
     kept: Mask  # in use, and able to take pods
     prices: Floats
     zones: Ints
-    pools: Ints
+    pools: list[Mask]  # by node: the nodes of its pool
     groups: Ints  # by node: the autoscaler's group
     spare_nodes: Ints  # by group: how many more it may lose
     items: Callable[[int], list[Item]]
@@ -58,13 +58,14 @@ class _Choice:
     slack: Floats
     kept: Mask
     spare_nodes: Ints
+    left: Floats  # by node: the share of its CPU or memory that is free, whichever is less
     freed: dict[int, None] = field(default_factory=dict)
     targets: dict[Pod, int] = field(default_factory=dict)
     guests: dict[int, tuple[Item, ...]] = field(default_factory=dict)
     worth: tuple[float, float] = (0, 0)  # the saving, and minus the moves
 
     def copy(self) -> "_Choice":
-        arrays = (self.free, self.slack, self.kept, self.spare_nodes)
+        arrays = (self.free, self.slack, self.kept, self.spare_nodes, self.left)
         tables = (self.freed, self.targets, self.guests)
         return _Choice(*(part.copy() for part in arrays + tables), self.worth)  # type: ignore[call-arg, arg-type]
 
@@ -77,16 +78,17 @@ def keeps_apart(others: list[int], home: int, fleet: Fleet, open_nodes: Mask) ->
     if others.count(others[0]) == len(others) and others[0] != home:
         mask = mask.copy()
         mask[others[0]] = False
-    zones = fleet.zones[others]
-    if (zones == zones[0]).all() and zones[0] != fleet.zones[home]:
-        mask = mask & (fleet.zones != zones[0])
+    zones = fleet.zones
+    zone = zones.item(others[0])
+    if zone != zones.item(home) and all(zones.item(node) == zone for node in others):
+        mask = mask & (zones != zone)
     return mask
 
 
 def is_last_node(home: int, fleet: Fleet, kept: Mask, usable: Mask) -> Mask | None:
     """The one node that will be left to the pod, or to its pool, if there is just one."""
-    for left in (kept & usable, kept & (fleet.pools == fleet.pools[home])):
-        if np.count_nonzero(left) == 1:
+    for nodes in (usable, fleet.pools[home]):
+        if np.count_nonzero(left := kept & nodes) == 1:
             return left
     return None
 
@@ -94,8 +96,10 @@ def is_last_node(home: int, fleet: Fleet, kept: Mask, usable: Mask) -> Mask | No
 class Packing:
     def __init__(self, fleet: Fleet) -> None:
         self.fleet = fleet
-        self._now = _Choice(fleet.free, fleet.slack, fleet.kept, fleet.spare_nodes).copy()
         self._per_unit = 1 / np.maximum(fleet.capacity, 1)
+        self._left = (fleet.free[:2] * self._per_unit[:2]).min(axis=0)
+        now = _Choice(fleet.free, fleet.slack, fleet.kept, fleet.spare_nodes, self._left)
+        self._now = now.copy()
         # Room is worth what it would cost to buy, so that no GPU is stranded for want of a CPU.
         self._rates = np.zeros(len(fleet.capacity))
         scarce = [
@@ -174,8 +178,7 @@ class Packing:
         """The dearest for their size first or, if that saves more, for what is scarcest."""
         fleet, now = self.fleet, self._now
         prices = np.maximum(fleet.prices, 1e-9)
-        used = 1 - (fleet.free[:2] * self._per_unit[:2]).min(axis=0)
-        effort = (moves + 0.5 + used / 100) / prices
+        effort = (moves + 0.5 + (1 - self._left) / 100) / prices
         among, room = np.array(nodes, np.int64), now.slack[:3] @ now.kept
 
         def by_price_of(size: Floats | Ints, grades: int) -> tuple[Ints, Mask]:
@@ -216,7 +219,7 @@ class Packing:
         random, prices = Random(0), self.fleet.prices
         best = self._now.copy()
         mixed = len({round(float(prices[node]), 6) for node in nodes}) > 1
-        # Where all that the sums allow has gone, or all nodes cost the same, little is left to gain.
+        # Little is left to gain if all that the sums allow has gone, or all nodes cost the same.
         limit = self._placements + _MOST_PLACEMENTS // (1 if mixed and shortfall else 10)
         for _ in range((40 if mixed else 5) * len(nodes)):
             freed = [node for node in self._now.freed if node not in fixed]
@@ -309,14 +312,19 @@ class Packing:
     def _book(self, item: Item, target: int | None) -> None:
         now = self._now
         if (old := now.targets.pop(item.pod, None)) is not None:
-            now.free[:, old] += item.size
-            now.slack[:, old] += item.counted
+            self._load(old, -item.size, -item.counted)
             now.guests[old] = tuple([guest for guest in now.guests[old] if guest is not item])
         if target is not None:
             now.targets[item.pod] = target
-            now.free[:, target] -= item.size
-            now.slack[:, target] -= item.counted
+            self._load(target, item.size, item.counted)
             now.guests[target] = (*now.guests.get(target, ()), item)
+
+    def _load(self, node: int, size: Ints, counted: Ints) -> None:
+        now = self._now
+        free = now.free[:, node]
+        free -= size
+        now.slack[:, node] -= counted
+        now.left[node] = min((free * self._per_unit[:, node]).tolist()[:2])
 
     def _target(self, item: Item, shunned: Mask | None, hint: int | None) -> int:
         now, fleet = self._now, self.fleet
@@ -329,20 +337,20 @@ class Packing:
         if item.alone:
             nodes[others] = False
         apart = keeps_apart(others, now.targets.get(item.pod, item.home), fleet, nodes)
-        if not apart.any():
+        if not np.count_nonzero(apart):
             last = is_last_node(item.home, fleet, staying, item.usable)
-            if last is None or not (apart := nodes & last).any():
+            if last is None or not np.count_nonzero(apart := nodes & last):
                 return -1
         if hint is not None and apart[hint]:
             return hint
-        nodes = apart if shunned is None or not (apart & staying).any() else apart & staying
+        nodes = apart & staying
+        nodes = nodes if np.count_nonzero(nodes) else apart
         if others:
             share = fair_share(len(item.replicas), staying & item.usable)
-            if (roomy := nodes & (np.bincount(others, minlength=len(nodes)) < share)).any():
-                nodes = roomy
+            roomy = nodes & ~holding(others, share, len(nodes))
+            nodes = roomy if np.count_nonzero(roomy) else nodes
         choices = nodes.nonzero()[0]
         shares = item.size * self._per_unit[:, choices[0]]
-        if shares.max() >= _BULKY or self._rates[3:] @ item.size[3:]:
+        if max(shares.tolist()) >= _BULKY or self._rates[3:] @ item.size[3:]:
             return int(choices[(self._rates @ now.free[:, choices]).argmin()])
-        left = np.minimum(*(now.free[:2] * self._per_unit[:2]))
-        return int(choices[left[choices].argmax()])
+        return int(choices[now.left.take(choices).argmax()])

@@ -255,8 +255,7 @@ def was_packed(board: Board, pod: Pod) -> bool:
 def short(case: Case) -> Blocked | None:
     pod, workload = case.pod, case.workload
     if pod.ready:
-        sound = case.board.sound
-        ready = sum([p.ready and (p.node in sound or p is pod) for p in workload.pods])
+        ready = case.board.serving(workload) + (not case.board.serves(pod))
         if ready >= workload.replicas:
             return None
         return Blocked(Reason.SHORT, f"only {ready} of its {workload.replicas} replicas are Ready")

@@ -222,10 +222,10 @@ class Selection:
         if rows := [state.row[name] for name in self._settings.resources if name in state.row]:
             in_use = state.staying[rows].sum(axis=0) > 0
         empty = ~in_use & ~board.in_mode[Mode.SPREAD]
-        groups, pools = np.zeros(table.count, np.int64), np.zeros(table.count, np.int64)
+        groups = np.zeros(table.count, np.int64)
+        pools = {pool.name: table.named(pool.nodes) for pool in board.pools}
         spare = [0]  # group 0 is for the nodes that no autoscaler would remove
-        for number, pool in enumerate(board.pools):
-            pools[table.named(pool.nodes)] = number
+        for pool in board.pools:
             for group in pool.groups:
                 members = table.named(group.nodes)
                 groups[members] = len(spare)
@@ -242,7 +242,7 @@ class Selection:
             kept=board.usable & ~empty & ~board.held,
             prices=board.prices,
             zones=table.topology(ZONE).domain,
-            pools=pools,
+            pools=[pools[pool.name] for pool in board.pool_of],
             groups=groups,
             spare_nodes=np.array(spare, np.int64),
             items=cache(lambda node: [weak._items.of(pod) for pod in weak.tenants(node)]),

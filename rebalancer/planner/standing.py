@@ -13,7 +13,7 @@ from rebalancer.policy.schema import Goal, Mode, Preferences
 from rebalancer.scheduler import affinity, filters, spread
 from rebalancer.scheduler.census import Presence
 from rebalancer.scheduler.newcomer import Newcomer
-from rebalancer.scheduler.nodes import Ints, Mask, fair_share
+from rebalancer.scheduler.nodes import Ints, Mask, fair_share, holding, least
 from rebalancer.scheduler.scores import preference
 
 _RANK = {goal: rank for rank, goal in enumerate(Goal)}
@@ -71,7 +71,7 @@ class Standing:
     def crowds(self) -> list[Fault]:
         if len(self.siblings) < (share := self.share):
             return self._soft_rules
-        beyond = np.bincount(self.siblings, minlength=self.board.table.count) >= share
+        beyond = holding(self.siblings, share, self.board.table.count)
         return [Fault("fair_share", beyond, ""), *self._soft_rules]
 
     @cached_property
@@ -110,12 +110,15 @@ class Standing:
         """Those of the nodes that leave it the least reason to move again."""
         left = self.board.progress.left.get(self.workload.id)
         back = self.board.table.named(left) if left else None
-        for cost in (self.broken, self.dislike, self.idle, self.crowding, back):
+        crowding = self.crowds[0].cost if len(self.crowds) == 1 else self.crowding
+        for cost in (self.broken, self.dislike, self.idle, crowding, back):
             if cost is None:
                 continue
             if cost.dtype != np.bool_:
-                nodes = nodes & (cost == cost[nodes].min())
-            elif (free := nodes & ~cost.view(np.bool_)).any():  # the same, many times quicker
+                nodes = nodes & (cost == least(cost, nodes))
+            elif np.count_nonzero(
+                free := nodes & ~cost.view(np.bool_)
+            ):  # the same, many times quicker
                 nodes = free
         return nodes
 

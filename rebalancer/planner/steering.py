@@ -4,7 +4,7 @@ import numpy as np
 
 from rebalancer.planner.board import Board
 from rebalancer.scheduler.nodes import Mask
-from rebalancer.scheduler.predict import Prediction
+from rebalancer.scheduler.predict import Prediction, among
 
 _ROUNDS = 3  # a taint can rescale every node's score, and so call for more taints
 _MOST_RIVALS = 2
@@ -15,20 +15,20 @@ def steer(
     board: Board, prediction: Prediction, good: Mask, avoided: Mask, most: int, margin: int
 ) -> tuple[Mask, Mask] | None:
     """The nodes to have our taint, at most `most` of them anew, and the likely landings then."""
-    if not ((likely := prediction.likely(avoided, margin)) & ~good).any():
+    if not np.count_nonzero((likely := prediction.likely(avoided, margin)) & ~good):
         return avoided, prediction.likely(avoided) if margin else likely
     if not prediction.steerable:
         return None
     trial = avoided & (~good | board.held)
     for _ in range(_ROUNDS):
         totals = prediction.totals(trial)
-        bar = prediction.bar(np.where(good, totals, -1))
+        bar = prediction.bar(among(good, totals))
         rivals = (totals >= max(bar - margin, 0)) & ~good
-        if bar < 0 or not rivals.any():
+        if bar < 0 or not np.count_nonzero(rivals):
             return None if bar < 0 else (trial, prediction.likely(trial))
         fresh = rivals & ~trial & board.taintable
         trial = trial | fresh
-        if not fresh.any() or np.count_nonzero(trial & ~avoided & ~board.idle) > most:
+        if not np.count_nonzero(fresh) or np.count_nonzero(trial & ~avoided & ~board.idle) > most:
             return None
     return None
 
@@ -42,13 +42,13 @@ def seek(
     be good: some sample holds it, and it wins there.
     """
     totals = prediction.totals(avoided)
-    rivals = (totals >= totals[good].max()) & ~good
+    rivals = (totals >= among(good, totals).max()) & ~good
     if rivals.any():
         if not prediction.steerable or np.count_nonzero(rivals) > _MOST_RIVALS:
             return None
         avoided = avoided | (rivals & board.taintable)
         totals = prediction.totals(avoided)
-        if ((totals >= totals[good].max()) & ~good).any():
+        if ((totals >= among(good, totals).max()) & ~good).any():
             return None
     best = int(totals.max())
     return avoided, good & (totals >= min(best - _NEAR, (best + prediction.bar(totals)) // 2))

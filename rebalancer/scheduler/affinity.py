@@ -6,7 +6,7 @@ import numpy as np
 
 from rebalancer.scheduler.census import Presence, Term
 from rebalancer.scheduler.newcomer import Newcomer
-from rebalancer.scheduler.nodes import Ints, Mask
+from rebalancer.scheduler.nodes import Ints, Mask, Points, least
 from rebalancer.scheduler.state import ClusterState
 
 
@@ -60,14 +60,14 @@ def near_companions(
     return mask
 
 
-def affinity_score(state: ClusterState, pod: Newcomer, nodes: Ints) -> Ints | None:
+def affinity_score(state: ClusterState, pod: Newcomer, feasible: Mask) -> Points | None:
     total = None
     for term, others in encounters(state, pod, Presence.TERMINATING):
         # Another pod's required affinity counts 1, and required anti-affinity nothing.
         if weight := (term.weight or 1) if term.attracts else -term.weight:
-            points = weight * state.table.topology(term.topology_key).around(others)[nodes]
+            points = weight * state.table.topology(term.topology_key).around(others)
             total = points if total is None else total + points
-    if total is None or not (span := int(total.max() - total.min())):
+    if total is None:
         return None
-    score: Ints = (100 * ((total - total.min()) / span)).astype(np.int64)
-    return score
+    total = (total - least(total, feasible)) * feasible
+    return (100 * (total / span)).astype(np.int16) if (span := int(total.max())) else None

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,9 +17,32 @@ from rebalancer.cluster.selectors import Requirement, Selector, equalities
 Mask = NDArray[np.bool_]
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
+# Scores by node. A total is at most 1,200, and narrow arrays are several times quicker.
+Points = NDArray[np.int16]
+T = TypeVar("T")
 
 CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 _MASKS_REMEMBERED = 64
+
+
+def remembered(known: dict[bytes, T], nodes: Mask, work_out: Callable[[], T]) -> T:
+    """For what depends on a set of nodes alone, since the same few sets keep coming back."""
+    if (found := known.get(key := nodes.tobytes())) is None:
+        if len(known) >= _MASKS_REMEMBERED:
+            known.clear()
+        found = known[key] = work_out()
+    return found
+
+
+def holding(homes: list[int] | Ints, pods: int, count: int) -> Mask:
+    """Of `count` nodes, those that are among `homes` at least this many times."""
+    mask = np.zeros(count, np.bool_)
+    mask.put(homes if pods == 1 else (np.bincount(homes) >= pods).nonzero()[0], True)
+    return mask
+
+
+def least(values: NDArray[Any], nodes: Mask) -> int:
+    return int(values.take(nodes.nonzero()[0]).min())
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,11 +56,7 @@ class Topology:
 
     def reached(self, nodes: Mask) -> Mask:
         """By domain, whether any of `nodes` is in it."""
-        if (found := self._reached.get(key := nodes.tobytes())) is None:
-            if len(self._reached) >= _MASKS_REMEMBERED:
-                self._reached.clear()
-            found = self._reached[key] = self.tally(nodes.nonzero()[0]) > 0
-        return found
+        return remembered(self._reached, nodes, lambda: self.tally(nodes.nonzero()[0]) > 0)
 
     def tally(self, nodes: Ints) -> Ints:
         """By domain, how many of `nodes` are in it."""
@@ -46,7 +66,7 @@ class Topology:
         """By node, how many of `nodes` share its domain; 0 where it has none."""
         tally = self.tally(nodes)
         tally[0] = 0
-        return tally[self.domain]
+        return tally.take(self.domain)
 
 
 class NodeTable:
@@ -76,7 +96,9 @@ class NodeTable:
 
     def named(self, names: Iterable[str]) -> Mask:
         mask = self.nowhere.copy()
-        mask[[self.index[name] for name in names if name in self.index]] = True
+        for name in names:
+            if (node := self.index.get(name)) is not None:
+                mask[node] = True
         return mask
 
     def homes(self, pods: Iterable[Pod]) -> Ints:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from rebalancer.cluster.podspec import PodSpec, Taint
 from rebalancer.policy.schema import Scoring
 from rebalancer.scheduler import filters
 from rebalancer.scheduler.newcomer import Newcomer
-from rebalancer.scheduler.nodes import Ints, Mask, tolerates
+from rebalancer.scheduler.nodes import Ints, Mask, Points, remembered, tolerates
 from rebalancer.scheduler.sampling import fewest_in_a_run, sample_size, search_orders, worst_best
 from rebalancer.scheduler.scores import TAINT_WEIGHT, taint_score, weighted_scores
 from rebalancer.scheduler.state import ClusterState
@@ -23,8 +22,7 @@ _BUILT_IN = {
 _OUR_TAINT = Taint(TAINT_KEY, "PreferNoSchedule", "any")
 # Scores are scaled over the sample, not the cluster, so on a large one they are a little off.
 _SAMPLING_MARGIN = 2
-# A total is at most 1,200, and narrow arrays are several times quicker to search.
-_POINTS: np.dtype[Any] = np.dtype(np.int16)
+_NO_RING: Ints = np.zeros((0, 1), np.int64)
 
 
 def is_steerable(spec: PodSpec) -> bool:
@@ -38,7 +36,7 @@ class Scheduler:
         self.state = state
         self.sample = sample_size(state.table.count, percent)
         self._scoring = _BUILT_IN | dict(named or {})
-        self._rings: tuple[bytes, Ints] | None = None
+        self._rings: dict[bytes, Ints] = {}
         if state.snapshot.openshift and state.snapshot.openshift.spec.profile.startswith("High"):
             self._scoring |= {"default-scheduler": Scoring.MOST_ALLOCATED, **(named or {})}
 
@@ -48,10 +46,11 @@ class Scheduler:
 
     def rings(self, nodes: Mask) -> Ints:
         """The nodes as it searches them, with one column for each order that it may use."""
-        key = nodes.tobytes()
-        if not self._rings or self._rings[0] != key:
-            self._rings = key, np.stack([order[nodes[order]] for order in self._orders], axis=1)
-        return self._rings[1]
+        return remembered(
+            self._rings,
+            nodes,
+            lambda: np.stack([order.compress(nodes.take(order)) for order in self._orders], axis=1),
+        )
 
     def fewest_seen(self, nodes: Mask, feasible: Mask) -> int:
         """How many of `nodes` it scores at least, wherever its search starts."""
@@ -95,63 +94,70 @@ class Prediction:
     def __init__(self, scheduler: Scheduler, pod: Newcomer, scoring: Scoring) -> None:
         self._scheduler, self._pod = scheduler, pod
         self._table = scheduler.state.table
-        self.feasible = filters.feasible(scheduler.state, pod)
-        self.nodes = nodes = self.feasible.nonzero()[0]
-        self.sampled = len(nodes) > scheduler.sample
+        self.feasible = feasible = filters.feasible(scheduler.state, pod)
+        count = np.count_nonzero(feasible)
+        self.sampled = bool(count > scheduler.sample)
+        self._rings = scheduler.rings(feasible) if self.sampled else _NO_RING
         self.steerable = is_steerable(pod.spec)
-        self._scores = weighted_scores(scheduler.state, pod, nodes, scoring) if len(nodes) else {}
-        self._outcomes: dict[bytes, tuple[Ints, int]] = {}
-        self._base: Ints = np.full(self._table.count, -1, _POINTS)
-        self._base[nodes] = sum(self._scores.values())
+        self._scores = weighted_scores(scheduler.state, pod, feasible, scoring) if count else {}
+        self._totals: dict[bytes, Points] = {}
+        self._bars: dict[bytes, int] = {}
+        self._base = among(feasible, sum(self._scores.values(), np.int16(0)))
 
-    def scores(self, avoided: Mask) -> dict[str, Ints]:
+    @property
+    def nodes(self) -> Ints:
+        return self.feasible.nonzero()[0]
+
+    def scores(self, avoided: Mask) -> dict[str, Points]:
         """Each plugin's weighted score for each of `self.nodes`; plugins that tie are left out."""
         taints = self._taint_points(avoided)
-        return ({} if taints is None else {"TaintToleration": taints[self.nodes]}) | self._scores
+        scores = ({} if taints is None else {"TaintToleration": taints}) | self._scores
+        return {plugin: points[self.feasible] for plugin, points in scores.items()}
 
-    def totals(self, avoided: Mask) -> Ints:
+    def totals(self, avoided: Mask) -> Points:
         """By node, with our taint on `avoided`; -1 where it is not feasible."""
-        taints = self._taint_points(avoided)
-        return self._base if taints is None else self._base + taints
 
-    def bar(self, totals: Ints) -> int:
+        def add_up() -> Points:
+            taints = self._taint_points(avoided)
+            return self._base if taints is None else self._base + taints
+
+        return remembered(self._totals, avoided, add_up)
+
+    def bar(self, totals: Points) -> int:
         """The lowest total that can win."""
         if not self.sampled:
             return int(totals.max(initial=-1))
-        rings = self._scheduler.rings(self.feasible)
-        return worst_best(totals.take(rings), self._scheduler.sample) - _SAMPLING_MARGIN
+        return worst_best(totals.take(self._rings), self._scheduler.sample) - _SAMPLING_MARGIN
 
     def likely(self, avoided: Mask, margin: int = 0) -> Mask:
         """The nodes that it may land on, were scores up to `margin` points off."""
-        totals, bar = self._outcome(avoided)
-        return totals >= max(bar - margin, 0)
+        totals = self.totals(avoided)
+        return totals >= max(remembered(self._bars, avoided, lambda: self.bar(totals)) - margin, 0)
 
     def draw(self, avoided: Mask, turn: int) -> int:
         """One likely node. Over many turns a large cluster is sampled as the scheduler would."""
-        totals, _ = self._outcome(avoided)
+        totals = self.totals(avoided)
         if not self.sampled:
             return int(totals.argmax())
-        ring, size = self._scheduler.rings(self.feasible)[:, 0], self._scheduler.sample
+        ring, size = self._rings[:, 0], self._scheduler.sample
         start = int(turn * 0.618034 % 1 * len(ring))
         seen = np.concatenate(
             [ring[start : start + size], ring[: max(0, start + size - len(ring))]]
         )
-        return int(seen[totals[seen].argmax()])
+        return int(seen[totals.take(seen).argmax()])
 
-    def _outcome(self, avoided: Mask) -> tuple[Ints, int]:
-        if (known := self._outcomes.get(key := avoided.tobytes())) is None:
-            totals = self.totals(avoided)
-            known = self._outcomes[key] = totals, self.bar(totals)
-        return known
-
-    def _taint_points(self, avoided: Mask) -> Ints | None:
+    def _taint_points(self, avoided: Mask) -> Points | None:
         """By node; 0 where it is not feasible."""
         counts = self._table.soft_taints(self._pod.spec.tolerations)
-        if self.steerable and avoided.any():
-            counts = avoided.astype(_POINTS) if counts is None else counts + avoided
-        if counts is None or not len(self.nodes):
+        if self.steerable:
+            counts = avoided if counts is None else counts + avoided  # type: ignore[assignment]
+        if counts is None or not self._scores:
             return None
-        if (score := taint_score(counts * self.feasible)) is None:
-            return None
-        points: Ints = (TAINT_WEIGHT * score * self.feasible).astype(_POINTS, copy=False)
-        return points
+        score = taint_score((counts * self.feasible).astype(np.int16))
+        return None if score is None else TAINT_WEIGHT * score * self.feasible
+
+
+def among(nodes: Mask, totals: Points | np.int16) -> Points:
+    """The totals of these nodes, and -1 for the rest. Many times quicker than `np.where`."""
+    kept: Points = (totals + 1) * nodes - 1
+    return kept

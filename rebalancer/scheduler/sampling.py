@@ -5,7 +5,7 @@ from itertools import zip_longest
 import numpy as np
 
 from rebalancer.cluster.podspec import ZONE
-from rebalancer.scheduler.nodes import Ints, Mask, NodeTable
+from rebalancer.scheduler.nodes import Ints, Mask, NodeTable, Points
 
 _ALWAYS_SCORED = 100
 
@@ -32,7 +32,7 @@ def search_orders(table: NodeTable) -> list[Ints]:
     return orders[:1] if np.array_equal(orders[0], orders[1]) else orders
 
 
-def worst_best(scores: Ints, size: int) -> int:
+def worst_best(scores: Points, size: int) -> int:
     """The lowest score that is the best of some `size` neighbours in a ring, or in any column."""
     best, span = np.concatenate([scores, scores[: size - 1]]), 1
     while span < size:

@@ -1,4 +1,7 @@
-"""The default profile's scores: 0 to 100 for each of `nodes`, or None where all would tie."""
+"""The default profile's scores: 0 to 100 by node, or None where all would tie.
+
+A score means nothing where the node is not `feasible`.
+"""
 
 import numpy as np
 from msgspec.structs import replace
@@ -7,7 +10,7 @@ from rebalancer.cluster.podspec import PodSpec
 from rebalancer.policy.schema import Scoring
 from rebalancer.scheduler.affinity import affinity_score
 from rebalancer.scheduler.newcomer import Newcomer
-from rebalancer.scheduler.nodes import Floats, Ints, NodeTable
+from rebalancer.scheduler.nodes import Ints, Mask, NodeTable, Points
 from rebalancer.scheduler.spread import spread_score
 from rebalancer.scheduler.state import ClusterState
 
@@ -15,7 +18,7 @@ TAINT_WEIGHT = 3
 _SMALLEST_IMAGE, _LARGEST_IMAGE = 23 * 2**20, 1000 * 2**20
 
 
-def taint_score(counts: Ints) -> Ints | None:
+def taint_score(counts: Points) -> Points | None:
     """`counts` are each node's soft taints that the pod does not tolerate."""
     most = int(counts.max())
     return 100 - 100 * counts // most if most else None
@@ -31,34 +34,39 @@ def preference(table: NodeTable, spec: PodSpec) -> Ints | None:
     return total
 
 
-def node_affinity_score(state: ClusterState, pod: Newcomer, nodes: Ints) -> Ints | None:
+def node_affinity_score(state: ClusterState, pod: Newcomer, feasible: Mask) -> Points | None:
     weights = preference(state.table, pod.spec)
-    if weights is None or not (most := int(weights[nodes].max())):
+    if weights is None or not (most := int((weights * feasible).max())):
         return None
-    return 100 * weights[nodes] // most
+    return (100 * weights // most).astype(np.int16)
 
 
-def allocation_score(state: ClusterState, pod: Newcomer, nodes: Ints, scoring: Scoring) -> Ints:
-    capacity = state.allocatable[:2]
+def allocation_score(state: ClusterState, pod: Newcomer, scoring: Scoring) -> Points:
     spec = pod.spec
     if spec.resources and state.version <= (1, 34):
         spec = replace(spec, resources=None)  # this score overlooks a newcomer's pod-level requests
-    used = np.minimum(state.scored + state.vector(spec.scored_requests)[:2, None], capacity)
-    counted = used if scoring is Scoring.MOST_ALLOCATED else capacity - used
     # Dividing floats is several times quicker, and exact at the sizes of real nodes.
-    cpu, memory = (100 * counted / state.divisors).astype(np.int64)
-    score: Ints = ((cpu + memory) >> 1)[nodes]
+    counted = state.capacity - state.scored
+    counted -= state.vector(spec.scored_requests)[:2, None]
+    np.maximum(counted, 0.0, out=counted)
+    if scoring is Scoring.MOST_ALLOCATED:
+        counted = state.capacity - counted
+    counted *= 100.0
+    counted /= state.divisors
+    points = counted.astype(np.int16)
+    score: Points = (points[0] + points[1]) >> 1
     return score
 
 
-def balance_score(state: ClusterState, pod: Newcomer, nodes: Ints) -> Ints | None:
+def balance_score(state: ClusterState, pod: Newcomer) -> Points | None:
     request = state.vector(pod.spec.requests)[:2, None]
-    if state.version >= (1, 33) and not request.any():
+    if state.version >= (1, 33) and not np.count_nonzero(request):
         return None
 
-    def balance(requested: Ints) -> Ints:
-        shares: Floats = np.minimum(requested / state.divisors, 1)
-        score: Ints = ((1 - np.abs((shares[0] - shares[1]) / 2)) * 100).astype(np.int64)[nodes]
+    def balance(requested: Ints) -> Points:
+        shares = requested / state.divisors
+        np.minimum(shares, 1.0, out=shares)
+        score: Points = ((1.0 - np.abs(shares[0] - shares[1]) * 0.5) * 100.0).astype(np.int16)
         return score
 
     after = balance(state.requested[:2] + request)
@@ -67,7 +75,7 @@ def balance_score(state: ClusterState, pod: Newcomer, nodes: Ints) -> Ints | Non
     return 50 + (50 + after - balance(state.requested[:2])) // 2
 
 
-def image_score(state: ClusterState, pod: Newcomer, nodes: Ints) -> Ints | None:
+def image_score(state: ClusterState, pod: Newcomer) -> Points | None:
     table, containers = state.table, pod.spec.containers + pod.spec.init_containers
     total = None
     for container in containers:
@@ -80,20 +88,25 @@ def image_score(state: ClusterState, pod: Newcomer, nodes: Ints) -> Ints | None:
     if total is None:
         return None
     largest = _LARGEST_IMAGE * len(containers)
-    above = np.clip(total[nodes], _SMALLEST_IMAGE, largest) - _SMALLEST_IMAGE
-    return 100 * above // (largest - _SMALLEST_IMAGE)
+    above = np.clip(total, _SMALLEST_IMAGE, largest) - _SMALLEST_IMAGE
+    score: Points = (100 * above // (largest - _SMALLEST_IMAGE)).astype(np.int16)
+    return score
 
 
 def weighted_scores(
-    state: ClusterState, pod: Newcomer, nodes: Ints, scoring: Scoring
-) -> dict[str, Ints]:
+    state: ClusterState, pod: Newcomer, feasible: Mask, scoring: Scoring
+) -> dict[str, Points]:
     """By plugin. TaintToleration is left to the caller, since steering changes it."""
     scores = (
-        ("NodeAffinity", 2, node_affinity_score(state, pod, nodes)),
-        ("InterPodAffinity", 2, affinity_score(state, pod, nodes)),
-        ("PodTopologySpread", 2, spread_score(state, pod, nodes)),
-        (scoring.value, 1, allocation_score(state, pod, nodes, scoring)),
-        ("BalancedAllocation", 1, balance_score(state, pod, nodes)),
-        ("ImageLocality", 1, image_score(state, pod, nodes)),
+        ("NodeAffinity", 2, node_affinity_score(state, pod, feasible)),
+        ("InterPodAffinity", 2, affinity_score(state, pod, feasible)),
+        ("PodTopologySpread", 2, spread_score(state, pod, feasible)),
+        (str(scoring), 1, allocation_score(state, pod, scoring)),
+        ("BalancedAllocation", 1, balance_score(state, pod)),
+        ("ImageLocality", 1, image_score(state, pod)),
     )
-    return {name: weight * score for name, weight, score in scores if score is not None}
+    return {
+        name: score if weight == 1 else weight * score
+        for name, weight, score in scores
+        if score is not None
+    }

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -10,13 +11,14 @@ from rebalancer.cluster.selectors import Selector, matches
 from rebalancer.scheduler.admission import label_key_requirements
 from rebalancer.scheduler.census import Presence
 from rebalancer.scheduler.newcomer import Newcomer
-from rebalancer.scheduler.nodes import Ints, Mask, Topology
+from rebalancer.scheduler.nodes import Floats, Ints, Mask, Points, Topology
 from rebalancer.scheduler.state import ClusterState
 
 _SYSTEM_DEFAULTS = (
     SpreadConstraint(HOSTNAME, 3, "ScheduleAnyway"),
     SpreadConstraint(ZONE, 5, "ScheduleAnyway"),
 )
+_WIDEST_SKEW = 10**6  # a wider one scores the same, and would overflow
 _NO_NODES: Ints = np.zeros(0, np.int64)
 
 
@@ -57,7 +59,7 @@ class Spread:
         lowest = domains & (tally == floor)
         if len(counts) >= self.constraint.min_domains and np.count_nonzero(lowest) == 1:
             change[lowest] = -np.count_nonzero(counts > limit)  # it lifts the floor for them all
-        return change[self.topology.domain] * (self.eligible & self.counts_itself)
+        return change.take(self.topology.domain) * (self.eligible & self.counts_itself)
 
 
 def declared(state: ClusterState, pod: Newcomer, up_to: Presence, *, hard: bool) -> list[Spread]:
@@ -97,42 +99,38 @@ def within_skew(state: ClusterState, pod: Newcomer) -> Mask | None:
         limit = spread.floor(tally[spread.domains()]) + spread.constraint.max_skew
         allowed = tally + spread.counts_itself <= limit
         allowed[0] = False
-        mask = mask & allowed[spread.topology.domain]
+        mask = mask & allowed.take(spread.topology.domain)
     return mask
 
 
-def spread_score(state: ClusterState, pod: Newcomer, nodes: Ints) -> Ints | None:
-    scored = None  # of `nodes`, those that have every key; the defaults do without
+def spread_score(state: ClusterState, pod: Newcomer, feasible: Mask) -> Points | None:
+    ranked = feasible  # those that have every key; the defaults do without
     if pod.spec.topology_spread_constraints:
         spreads = declared(state, pod, Presence.DETACHED, hard=False)
-        if spreads:
-            scored = np.logical_and.reduce([s.topology.labelled[nodes] for s in spreads])
+        for spread in spreads:
+            ranked = ranked & spread.topology.labelled
     else:
         spreads = _defaults(state, pod)
-    if not spreads:
+    if not spreads or not (count := int(np.count_nonzero(ranked))):
         return None
-    ranked = nodes if scored is None else nodes[scored]
-    if not len(ranked):
-        return None
-    raw = np.zeros(state.table.count)
-    for spread in spreads:
-        topology, slack = spread.topology, spread.constraint.max_skew - 1
-        if spread.constraint.topology_key == HOSTNAME:
-            counts = np.bincount(spread.pods, minlength=state.table.count)
-            raw += (counts * math.log(len(ranked) + 2) + slack) * topology.labelled
-        else:
-            size = np.count_nonzero(topology.tally(ranked))
-            points = spread.tally() * math.log(size + 2) + slack
-            points[0] = 0
-            raw += points[topology.domain]
-    rounded = (raw[ranked] + 0.5).astype(np.int64)
-    most, least = int(rounded.max()), int(rounded.min())
-    score = 100 * (most + least - rounded) // most if most else np.full(len(ranked), 100)
-    if scored is None:
-        return score
-    whole = np.zeros(len(nodes), np.int64)
-    whole[scored] = score
-    return whole
+    raw = reduce(np.add, [_crowding(spread, ranked, count) for spread in spreads])
+    rounded = (raw + 0.5).astype(np.int32) * ranked
+    if not (most := int(rounded.max())):
+        return ranked * np.int16(100)
+    below = (most - rounded) * ranked
+    score: Points = (100 * (below + (most - int(below.max()))) // most).astype(np.int16)
+    return score if ranked is feasible else score * ranked
+
+
+def _crowding(spread: Spread, ranked: Mask, count: int) -> Floats:
+    topology, slack = spread.topology, float(min(spread.constraint.max_skew - 1, _WIDEST_SKEW))
+    if spread.constraint.topology_key == HOSTNAME:
+        points: Floats = np.multiply(topology.labelled, slack)
+        np.add.at(points, spread.pods[topology.labelled[spread.pods]], math.log(count + 2))
+        return points
+    points = spread.tally() * math.log(np.count_nonzero(topology.reached(ranked)) + 2) + slack
+    points[0] = 0
+    return points.take(topology.domain)
 
 
 def _defaults(state: ClusterState, pod: Newcomer) -> list[Spread]:

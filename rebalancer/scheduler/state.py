@@ -36,7 +36,8 @@ class ClusterState:
             [[min(room.get(name, 0), _LARGEST) for room in offered] for name in self.resources],
             np.int64,
         )
-        self.divisors = np.maximum(self.allocatable[:2], 1).astype(np.float64)  # CPU and memory
+        self.capacity = self.allocatable[:2].astype(np.float64)  # of CPU and memory
+        self.divisors = np.maximum(self.capacity, 1)
         # Our soft taint, by node.
         self.avoided = table.where(lambda node: taint_mark(node) is not None)
         self.residents: list[dict[Pod, None]] = [{} for _ in table.names]  # those staying
@@ -124,8 +125,10 @@ class ClusterState:
         for port in pod.spec.host_ports:
             users = self.ports.setdefault((port.protocol, port.host_port), Counter())
             users[node, port.host_ip or "0.0.0.0"] += change
+        if not pod.spec.volumes:
+            return
         ephemeral = [f"{pod.name}-{v.name}" for v in pod.spec.volumes if v.ephemeral]
-        for name in pod.spec.claims + ephemeral if pod.spec.volumes else ():
+        for name in pod.spec.claims + ephemeral:
             self.claims_on[node][pod.namespace, name] += change
             nodes = self.claim_users.setdefault((pod.namespace, name), [])
             nodes.append(node) if change > 0 else nodes.remove(node)
