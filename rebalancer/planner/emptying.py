@@ -46,7 +46,7 @@ class Emptying:
         for pod in pods:
             self._leeway.pop(pod, None)
         if selection.whole_nodes:
-            self._leeway |= with_leeway(board, self.bookings, selection.allowed(node))
+            self._leeway |= with_leeway(selection, self.bookings, node)
         done: list[Step] = []
         holder = None
         for pod in (pod for pod in pods if not self._leeway.get(pod)):

@@ -13,7 +13,7 @@ from rebalancer.planner.plan import Method
 from rebalancer.planner.protections import Case, volume_text
 from rebalancer.planner.reasons import Blocked, Reason
 from rebalancer.planner.standing import Standing
-from rebalancer.planner.steering import seek, steer
+from rebalancer.planner.steering import near_the_best, seek, steer
 from rebalancer.policy.schema import Goal
 from rebalancer.scheduler import filters
 from rebalancer.scheduler.census import Presence
@@ -21,7 +21,7 @@ from rebalancer.scheduler.nodes import Mask
 from rebalancer.scheduler.predict import Prediction
 
 # New taints for one move. Where the scheduler samples, a lesser goal is not worth many.
-_MOST_TAINTS, _FEW_TAINTS = 200, 2
+_MOST_TAINTS, _SPARING_TAINTS, _FEW_TAINTS = 200, 10, 2
 _LESSER = (Goal.APART, Goal.BALANCE, Goal.RETIRE)
 # Scores drift by a few points as old pods go, so a bad node that comes this close is steered off.
 _DRIFT = 3
@@ -42,15 +42,19 @@ class Proposal:
     avoided: Mask | None = None
     tries: int = 1  # how many new pods may be made, until one lands on a node of `sought`
     sought: Mask | None = None
+    sparing: bool = False  # of taints
     holds: bool = False  # its node is to carry the drain taint
 
 
 def land(
-    proposal: Proposal, standing: Standing, wanted: Mask, ideal: Ideal | None
+    proposal: Proposal,
+    standing: Standing,
+    prediction: Prediction,
+    wanted: Mask,
+    ideal: Ideal | None,
 ) -> Blocked | None:
     """Fills in the proposal's landing. The old pod must be on the board as it `leaves`."""
     board, goal = standing.board, proposal.case.goal
-    prediction = board.scheduler.predict(standing.newcomer)
     proposal.good = wanted & runnable(board, standing.pod)
     good = proposal.good & prediction.feasible & memory_room(board, standing.pod)
     if not np.count_nonzero(good):
@@ -60,18 +64,14 @@ def land(
         avoided = avoided.copy()
         avoided[standing.source] = True
     if proposal.tries > 1:
-        if not (sought := seek(board, prediction, good, avoided)):
-            return _bad_landing(board, prediction, good, avoided)
-        proposal.avoided, proposal.sought = sought
-        proposal.likely = prediction.likely(proposal.avoided)
-        proposal.target = int(prediction.totals(proposal.avoided).argmax())
-        return None
+        return _redraw(proposal, board, prediction, good, avoided)
     steered, modest = None, prediction.sampled and goal in _LESSER
     if not modest:
         best = standing.best(ideal(good) if ideal else good)
         steered = _steer_to_best(board, prediction, best, good, avoided)
+    most = _SPARING_TAINTS if proposal.sparing and prediction.sampled else _MOST_TAINTS
+    most = _FEW_TAINTS if modest else most
     for margin in (0,) if prediction.sampled else (_DRIFT, 0):
-        most = _FEW_TAINTS if modest else _MOST_TAINTS
         steered = steered or steer(board, prediction, good, avoided, most, margin)
     if not steered:
         return _bad_landing(board, prediction, good, avoided)
@@ -112,6 +112,24 @@ def no_fit(standing: Standing, wanted: Mask) -> Blocked:
     if any("volume's reach" in complaint for complaint in tally):
         detail += f"; {volume_text(board, standing.pod)}"
     return Blocked(Reason.NO_FIT, detail)
+
+
+def _redraw(
+    proposal: Proposal, board: Board, prediction: Prediction, good: Mask, avoided: Mask
+) -> Blocked | None:
+    """Lands a pod that can be made again until the scheduler's sample holds a good node."""
+    packing = proposal.case.goal is Goal.CONSOLIDATE
+    if packing:
+        avoided = (avoided | (board.idle & board.taintable)) & (~good | board.held)
+    steered = seek(board, prediction, good, avoided, _MOST_TAINTS if packing else _FEW_TAINTS)
+    if steered is None:
+        return _bad_landing(board, prediction, good, avoided)
+    proposal.avoided, proposal.likely = steered, prediction.likely(steered)
+    proposal.target = int(prediction.totals(steered).argmax())
+    proposal.sought = good if packing else good & near_the_best(prediction, steered)
+    if packing and good[drawn := prediction.draw(steered, board.changes)]:
+        proposal.target = drawn
+    return None
 
 
 def _steer_to_best(

@@ -90,17 +90,16 @@ class Mover:
         ideal: Ideal | None = None,
     ) -> Proposal | Blocked:
         """`wanted` are the `targets` that serve the goal; `ideal` picks the best among such."""
-        blocked = LATER
-        for method, tries in self._ways(permit, standing):
+        blocked, prediction = LATER, None
+        for proposal in self._ways(permit, standing, why):
+            method = proposal.method
             checked = method is permit.methods[0] or permit.timeless
             if not checked and self.methods.busy(permit.case, method):
                 return LATER
-            leaves = Presence.DETACHED if method is Method.SURGE else Presence.TERMINATING
-            proposal = Proposal(permit.case, why, method, leaves, tries=tries)
-            if standing.workload.controller_kind == "StatefulSet":
-                proposal.leaves = None  # the new pod has the same name, so it waits for the old
             with self.board.state.vacating(standing.pod, standing.source, proposal.leaves):
-                if (refusal := land(proposal, standing, wanted, ideal)) is None:
+                if prediction is None or standing.minds_neighbours:
+                    prediction = self.board.scheduler.predict(standing.newcomer)
+                if (refusal := land(proposal, standing, prediction, wanted, ideal)) is None:
                     return proposal
             blocked = refusal
             if (
@@ -110,22 +109,33 @@ class Mover:
                 break  # only topology spread tells one method from another
         return blocked
 
-    def _ways(self, permit: Permit, standing: Standing) -> Iterator[tuple[Method, int]]:
-        """Each method, with the number of replacements that it may make."""
-        scheduler = self.board.scheduler
-        nodes = int(np.count_nonzero(standing.eligible))
+    def tries(self, permit: Permit, eligible: Mask) -> int:
+        """How many new pods a surge may make until one lands well; 0 if that is no option."""
+        nodes, sample = int(np.count_nonzero(eligible)), self.board.scheduler.sample
         # Each sample starts where the last one ended, so this many see every node, twice over.
-        tries = 2 * -(-nodes // scheduler.sample)
+        tries = 2 * -(-nodes // sample)
+        return tries if nodes > sample and self.methods.may_redraw(permit.case, tries) else 0
 
-        def redraws() -> bool:
-            return nodes > scheduler.sample and self.methods.may_redraw(permit.case, tries)
+    def _ways(self, permit: Permit, standing: Standing, why: str) -> Iterator[Proposal]:
+        def way(method: Method, tries: int = 1, *, sparing: bool = False) -> Proposal:
+            leaves: Presence | None = Presence.TERMINATING
+            if method is Method.SURGE:
+                leaves = Presence.DETACHED
+            elif standing.workload.controller_kind == "StatefulSet":
+                leaves = None  # the new pod has the same name, so it waits for the old
+            return Proposal(permit.case, why, method, leaves, tries=tries, sparing=sparing)
 
         # For load, how cool the node is matters; for the other goals any good one will do.
-        if self.goal is Goal.BALANCE and redraws():
-            yield Method.SURGE, tries
-        yield from ((method, 1) for method in permit.methods)
-        if self.goal is not Goal.BALANCE and redraws():
-            yield Method.SURGE, tries
+        early = self.goal is Goal.BALANCE
+        if self.goal is Goal.CONSOLIDATE and self.board.table.count > self.board.scheduler.sample:
+            # There are thousands of these moves, and only a rare sample calls for many taints.
+            early = True
+            yield way(permit.methods[0], sparing=True)
+        if early and (tries := self.tries(permit, standing.eligible)):
+            yield way(Method.SURGE, tries)
+        yield from map(way, permit.methods)
+        if not early and (tries := self.tries(permit, standing.eligible)):
+            yield way(Method.SURGE, tries)
 
     def _not_now(self, case: Case) -> Blocked | None:
         board = self.board

@@ -201,7 +201,9 @@ class Planner:
         before = board.state.avoided
         if proposal.avoided is not None:
             board.state.avoided = proposal.avoided
-        landings = proposal.likely if proposal.sought is None else proposal.sought
+        landings = proposal.likely
+        if landings is not None and proposal.sought is not None:
+            landings = landings & proposal.sought
         return Move(
             namespace=pod.namespace,
             pod=pod.name,

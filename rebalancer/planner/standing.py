@@ -53,7 +53,10 @@ class Standing:
         self.zone_crowds: list[Fault] = []
         spec = newcomer.spec
         holders = board.state.census.holders(pod.namespace, newcomer.labels, Presence.STAYING)
-        if spec.affinity or spec.topology_spread_constraints or any(holders):
+        self.minds_neighbours = bool(
+            spec.affinity or spec.topology_spread_constraints or any(holders)
+        )
+        if self.minds_neighbours:
             with board.state.vacating(pod, source, None):
                 self._weigh_neighbours()
         self.broken = faults.total(self.faults)

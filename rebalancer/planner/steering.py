@@ -7,7 +7,6 @@ from rebalancer.scheduler.nodes import Mask
 from rebalancer.scheduler.predict import Prediction, among
 
 _ROUNDS = 3  # a taint can rescale every node's score, and so call for more taints
-_MOST_RIVALS = 2
 _NEAR = 10  # points of score: a landing this close to the best is not worth another pod
 
 
@@ -33,22 +32,26 @@ def steer(
     return None
 
 
-def seek(
-    board: Board, prediction: Prediction, good: Mask, avoided: Mask
-) -> tuple[Mask, Mask] | None:
-    """For a pod that can be made again until the scheduler's sample holds a good node.
+def seek(board: Board, prediction: Prediction, good: Mask, avoided: Mask, most: int) -> Mask | None:
+    """The nodes to have our taint, at most `most` of them anew, for the best of all to be good.
 
-    Gives the nodes to have our taint, and the landings to settle for. The best of all nodes must
-    be good: some sample holds it, and it wins there.
+    Some sample holds that node, and it wins there.
     """
-    totals = prediction.totals(avoided)
-    rivals = (totals >= among(good, totals).max()) & ~good
-    if rivals.any():
-        if not prediction.steerable or np.count_nonzero(rivals) > _MOST_RIVALS:
-            return None
-        avoided = avoided | (rivals & board.taintable)
+
+    def rivals() -> Mask:
         totals = prediction.totals(avoided)
-        if ((totals >= among(good, totals).max()) & ~good).any():
-            return None
+        found: Mask = (totals >= among(good, totals).max()) & ~good
+        return found
+
+    if not (count := np.count_nonzero(rivals())):
+        return avoided
+    if not prediction.steerable or count > most:
+        return None
+    avoided = avoided | (rivals() & board.taintable)
+    return None if np.count_nonzero(rivals()) else avoided
+
+
+def near_the_best(prediction: Prediction, avoided: Mask) -> Mask:
+    totals = prediction.totals(avoided)
     best = int(totals.max())
-    return avoided, good & (totals >= min(best - _NEAR, (best + prediction.bar(totals)) // 2))
+    return totals >= min(best - _NEAR, (best + prediction.bar(totals)) // 2)
