@@ -39,7 +39,7 @@ class Consolidation(Pursuit):
     def prepare(self) -> None:
         """Marks the nodes that are to go ahead of the higher goals' moves, which avoid them."""
         board = self.board
-        if board.progress.foreseen is not None:
+        if board.progress.foreseen is not None:  # it stands for as long as they have moves
             board.doomed = board.held | board.table.named(board.progress.foreseen)
         elif self._applies and self._changes != board.changes:
             self._choose()
@@ -58,14 +58,16 @@ class Consolidation(Pursuit):
         yield from self._empty_nodes(self._emptying)
 
     def remember(self) -> None:
-        """Leaves the choice to the next wave's planner."""
-        board, names, emptying = self.board, self.board.table.names, self._emptying
-        if emptying and (self._begun or board.progress.doomed):
-            board.progress.doomed = [names[n] for n in emptying.selection.order if board.doomed[n]]
-            board.progress.bookings = emptying.bookings.by_uid
-        elif self._applies and board.flight.count:
-            # To choose is dear, so this choice stands for as long as higher goals have moves.
-            board.progress.foreseen = board.table.names_of(board.doomed & ~board.held)
+        """Leaves the choice to the next wave's planner. A small one is made anew until begun."""
+        board, progress = self.board, self.board.progress
+        if self._emptying:
+            nodes = [node for node in self._emptying.selection.order if board.doomed[node]]
+            large = board.occupants[nodes].sum() > _REHEARSED_AHEAD
+            if self._begun or progress.doomed or large:
+                progress.doomed = [board.table.names[node] for node in nodes]
+                progress.bookings = self._emptying.bookings.by_uid
+        if self._applies and board.flight.count and self._changes != board.changes:
+            progress.foreseen = board.table.names_of(board.doomed & ~board.held)
 
     @cached_property
     def _applies(self) -> bool:
