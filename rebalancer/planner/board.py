@@ -27,7 +27,7 @@ from rebalancer.policy.schema import Mode, Policy, Scope
 from rebalancer.scheduler.admission import Admission
 from rebalancer.scheduler.census import Presence
 from rebalancer.scheduler.newcomer import Newcomer
-from rebalancer.scheduler.nodes import Floats, Ints, Mask
+from rebalancer.scheduler.nodes import Floats, Ints, Mask, without
 from rebalancer.scheduler.predict import Scheduler
 from rebalancer.scheduler.state import ClusterState
 
@@ -112,6 +112,7 @@ class Board:
         self.readings = Readings(self.state, usage, progress.shifted) if usage else None
         self._newcomers: dict[tuple[str, int, int, int], tuple[Pod, Newcomer]] = {}
         self._serving: dict[Workload, int] = {}
+        self._homes: dict[Workload, Ints] = {}
         self._tenants: dict[int, list[Pod]] = {}
         self._budgets: dict[tuple[str, int], tuple[Pod, list[Budget]]] = {}
 
@@ -201,6 +202,12 @@ class Board:
         """Its moves in the past day, but for those of this run."""
         return self._landings.get(workload.id, []) if self._landings else []
 
+    def homes(self, workload: Workload) -> Ints:
+        """The node of each of its pods, in no order."""
+        if (homes := self._homes.get(workload)) is None:
+            homes = self._homes[workload] = self.table.homes(workload.pods)
+        return homes
+
     def serving(self, workload: Workload) -> int:
         """Its pods that are Ready on sound nodes."""
         if (count := self._serving.get(workload)) is None:
@@ -214,7 +221,11 @@ class Board:
         workload.ready += change * pod.ready
         if workload in self._serving:
             self._serving[workload] += change * self.serves(pod)
-        self._tenants.pop(self.table.index.get(pod.node, -1), None)
+        if (node := self.table.index.get(pod.node)) is not None:
+            self._tenants.pop(node, None)
+            if (homes := self._homes.get(workload)) is not None:
+                grown = change > 0
+                self._homes[workload] = np.append(homes, node) if grown else without(homes, node)
 
     @cached_property
     def prices(self) -> Floats:

@@ -1,5 +1,6 @@
 """Moves the pods off a chosen node: first in a rehearsal, then one by one in earnest."""
 
+from collections.abc import Iterator
 from typing import cast
 
 from rebalancer.cluster.pods import Pod
@@ -109,21 +110,28 @@ class Emptying:
     def _spread_out(self, standing: Standing, nodes: Mask) -> Mask:
         """Those that keep its workload on two nodes and zones, and its zone spread."""
         board, fleet, source = self._board, self.selection.fleet, standing.source
-        index, arrivals = board.table.index, board.progress.arrivals
-        siblings = [p for p in standing.workload.pods if p is not standing.pod and p.node in index]
-        others = [index[pod.node] for pod in siblings]
-        booked = list(map(self.bookings.get, siblings))
-        # With room to spare they can give way. The scheduler too goes by where they are now, and
-        # to steer it off a whole zone takes many taints.
-        if standing.pod not in self._leeway:
-            others = [now if to is None else to for now, to in zip(others, booked, strict=True)]
-        apart = keeps_apart(others, source, fleet, nodes)
-        own = self.bookings.get(standing.pod)
-        if own is not None and (
-            booked.count(None) < len(booked) or any(pod.uid in arrivals for pod in siblings)
+        index, arrivals, bookings = board.table.index, board.progress.arrivals, self.bookings
+        pod = standing.pod
+
+        def siblings() -> Iterator[Pod]:
+            return (
+                other
+                for other in standing.workload.pods
+                if other is not pod and other.node in index
+            )
+
+        def whereabouts(other: Pod) -> int:
+            # With room to spare they can give way. The scheduler too goes by where they are now,
+            # and to steer it off a whole zone takes many taints.
+            booked = None if pod in self._leeway else bookings.get(other)
+            return index[other.node] if booked is None else booked
+
+        homes = [source]
+        if (own := bookings.get(pod)) is not None and any(
+            bookings.get(other) is not None or other.uid in arrivals for other in siblings()
         ):
-            # They may have taken its zone, counting on it to go where it is booked.
-            apart = keeps_apart(others, own, fleet, apart)
+            homes.append(own)  # they may have taken its zone, counting on it to go there
+        apart = keeps_apart(map(whereabouts, siblings()), homes, fleet, nodes)
         if (zone_cost := faults.total(standing.zone_crowds)) is not None:
             apart = apart & standing.no_worse(zone_cost)
         last = is_last_node(source, fleet, board.usable & ~standing.idle, standing.eligible)

@@ -3,7 +3,7 @@
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.podspec import PodSpec
 from rebalancer.planner.board import Board
-from rebalancer.scheduler.nodes import Mask
+from rebalancer.scheduler.nodes import Ints, Mask
 
 FOREIGN = "of another operating system or architecture, which its affinity does not name"
 _PLATFORM_LABELS = ("kubernetes.io/os", "kubernetes.io/arch")
@@ -16,11 +16,17 @@ def runnable(board: Board, pod: Pod) -> Mask:
     for key in _PLATFORM_LABELS:
         topology = table.topology(key)
         if len(topology.values) > 2 and key not in _named_keys(spec):
-            homes = [other.node for other in board.workloads.of(pod).pods if other.ready]
-            proven = topology.reached(table.named([pod.node, *homes]))[topology.domain]
+            proven = topology.tally(_proving_nodes(board, pod)).astype(bool).take(topology.domain)
             if (proven & table.affine(spec)).any():
                 mask = mask & (proven | ~topology.labelled)
     return mask
+
+
+def _proving_nodes(board: Board, pod: Pod) -> Ints:
+    workload = board.workloads.of(pod)
+    if pod.ready and workload.ready == len(workload.pods):
+        return board.homes(workload)
+    return board.table.homes([pod, *(other for other in workload.pods if other.ready)])
 
 
 def _named_keys(spec: PodSpec) -> set[str]:

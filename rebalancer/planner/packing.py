@@ -70,19 +70,23 @@ class _Choice:
         return _Choice(*(part.copy() for part in arrays + tables), self.worth)  # type: ignore[call-arg, arg-type]
 
 
-def keeps_apart(others: list[int], home: int, fleet: Fleet, open_nodes: Mask) -> Mask:
-    """Of `open_nodes`, those that leave a workload on two nodes and two zones, if it was."""
-    mask = open_nodes
-    if not others:
+def keeps_apart(others: Iterable[int], homes: list[int], fleet: Fleet, open_nodes: Mask) -> Mask:
+    """Of `open_nodes`, those that leave a workload on two nodes and zones, if it was.
+
+    It counts as having been so with the pod on any of `homes`.
+    """
+    nodes, zones, mask = iter(others), fleet.zones, open_nodes
+    if (first := next(nodes, None)) is None:
         return mask
-    if others.count(others[0]) == len(others) and others[0] != home:
+    zone, together = zones.item(first), True
+    for node in nodes:
+        if zones.item(node) != zone:
+            return mask
+        together &= node == first
+    if together and any(home != first for home in homes):
         mask = mask.copy()
-        mask[others[0]] = False
-    zones = fleet.zones
-    zone = zones.item(others[0])
-    if zone != zones.item(home) and all(zones.item(node) == zone for node in others):
-        mask = mask & (zones != zone)
-    return mask
+        mask[first] = False
+    return mask & (zones != zone) if any(zones.item(home) != zone for home in homes) else mask
 
 
 def is_last_node(home: int, fleet: Fleet, kept: Mask, usable: Mask) -> Mask | None:
@@ -336,7 +340,7 @@ class Packing:
         staying = now.kept if shunned is None else now.kept & ~shunned
         if item.alone:
             nodes[others] = False
-        apart = keeps_apart(others, now.targets.get(item.pod, item.home), fleet, nodes)
+        apart = keeps_apart(others, [now.targets.get(item.pod, item.home)], fleet, nodes)
         if not np.count_nonzero(apart):
             last = is_last_node(item.home, fleet, staying, item.usable)
             if last is None or not np.count_nonzero(apart := nodes & last):

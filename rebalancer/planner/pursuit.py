@@ -5,15 +5,20 @@ from collections import Counter
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.workloads import Workload
-from rebalancer.planner.landing import Proposal
+from rebalancer.planner.landing import SAMPLED, Proposal
 from rebalancer.planner.methods import LATER
 from rebalancer.planner.mover import Mover, Permit
 from rebalancer.planner.plan import Refusal
-from rebalancer.planner.reasons import Blocked
+from rebalancer.planner.reasons import Blocked, Reason
 from rebalancer.planner.standing import Standing
 from rebalancer.scheduler.nodes import Mask
+
+# Where the scheduler samples nodes, what fails for this many replicas in a row fails for the rest.
+_REPLICAS_IN_VAIN = 10
 
 
 class Pursuit(ABC):
@@ -62,11 +67,11 @@ class Complaint:
 class Mending(Pursuit):
     def __init__(self, mover: Mover) -> None:
         super().__init__(mover)
-        self._suspects: list[Workload] | None = None
+        self._waiting: list[Workload] | None = None
 
     @abstractmethod
-    def suspect(self, workload: Workload) -> bool:
-        """A quick test, which may err on the side of yes."""
+    def suspects(self, workload: Workload) -> list[Pod]:
+        """Those of its pods that a quick test does not clear."""
 
     @abstractmethod
     def complaint(self, standing: Standing) -> Complaint | None:
@@ -74,47 +79,56 @@ class Mending(Pursuit):
 
     def reset(self) -> None:
         super().reset()
-        self._suspects = None
+        self._waiting = None
 
     def moves(self) -> Iterator[Proposal]:
-        if self._suspects is None:
+        if self._waiting is None:
             everyone = self.board.workloads.all
             found = [
-                w for w in everyone if w.pods and self.suspect(w) and not w.pods[0].tied_to_node
+                w for w in everyone if w.pods and self.suspects(w) and not w.pods[0].tied_to_node
             ]
-            self._suspects = found[::-1]
+            self._waiting = found[::-1]
         postponed: list[Workload] = []
         try:
-            while self._suspects:
-                if (yield from self._mend(self._suspects[-1])):
-                    postponed.append(self._suspects[-1])
-                self._suspects.pop()
+            while self._waiting:
+                if (yield from self._mend(self._waiting[-1])):
+                    postponed.append(self._waiting[-1])
+                self._waiting.pop()
         finally:
-            self._suspects += postponed[::-1]
+            self._waiting += postponed[::-1]
 
     def _mend(self, workload: Workload) -> Generator[Proposal, None, bool]:
         """Returns whether the workload needs another look in the next wave."""
         board, mover, moved = self.board, self.mover, False
-        together = Counter(pod.node for pod in workload.pods)
-        pods = [p for p in workload.pods if p.node in board.table.index and mover.reach.covers(p)]
-        arrivals = board.progress.arrivals
+        together, arrivals = Counter(pod.node for pod in workload.pods), board.progress.arrivals
+        pods = [p for p in self.suspects(workload) if p.node in board.table.index]
         pods.sort(key=lambda p: (p.uid in arrivals, -together[p.node], disruption(p, workload)))
-        if not self.suspect(workload):
-            return False
+        in_vain: list[Blocked] = []
         for pod in pods:
-            if pod.uid in self.refusals:
+            if pod.uid in self.refusals or not mover.reach.covers(pod):
                 continue
             standing = Standing(board, pod)
             if not (complaint := self.complaint(standing)):
                 continue
             result: Permit | Proposal | Blocked = complaint.blocked or mover.permit(pod)
             if isinstance(result, Permit):
-                result = mover.place(result, standing, complaint.wanted, complaint.problem)
+                if len(in_vain) >= _REPLICAS_IN_VAIN:
+                    result = in_vain[-1]
+                else:
+                    result = mover.place(result, standing, complaint.wanted, complaint.problem)
             if isinstance(result, Proposal):
-                moved = True
+                moved, in_vain = True, []
                 yield result
-            else:
-                self.refuse(pod, complaint.problem, result)
-                if result is LATER:
-                    return True
+                continue
+            self.refuse(pod, complaint.problem, result)
+            if result is LATER:
+                return True
+            if result.reason is Reason.BAD_LANDING and result.detail.endswith(SAMPLED):
+                in_vain.append(result)
         return moved
+
+    def _pods_on(self, nodes: Mask, workload: Workload) -> list[Pod]:
+        index = self.board.table.index
+        if not np.count_nonzero(nodes.take(self.board.homes(workload))):
+            return []
+        return [pod for pod in workload.pods if pod.node in index and nodes[index[pod.node]]]

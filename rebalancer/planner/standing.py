@@ -13,7 +13,7 @@ from rebalancer.policy.schema import Goal, Mode, Preferences
 from rebalancer.scheduler import affinity, filters, spread
 from rebalancer.scheduler.census import Presence
 from rebalancer.scheduler.newcomer import Newcomer
-from rebalancer.scheduler.nodes import Ints, Mask, fair_share, holding, least
+from rebalancer.scheduler.nodes import Ints, Mask, fair_share, holding, least, without
 from rebalancer.scheduler.scores import preference
 
 _RANK = {goal: rank for rank, goal in enumerate(Goal)}
@@ -64,7 +64,8 @@ class Standing:
 
     @cached_property
     def siblings(self) -> Ints:
-        return self.board.table.homes(p for p in self.workload.pods if p is not self.pod)
+        homes, pod = self.board.homes(self.workload), self.pod
+        return homes if pod.finished or pod.deleting else without(homes, self.source)
 
     @property
     def share(self) -> int:

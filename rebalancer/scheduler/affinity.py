@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from rebalancer.cluster.pods import Pod
 from rebalancer.scheduler.census import Presence, Term
 from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.scheduler.nodes import Ints, Mask, Points, least
@@ -19,6 +20,13 @@ def encounters(state: ClusterState, pod: Newcomer, up_to: Presence) -> Iterator[
         if term.weight or not term.attracts:
             yield term, state.census.nodes_for([term], up_to)
     yield from state.census.holders(pod.namespace, pod.labels, up_to)
+
+
+def company(state: ClusterState, term: Term, pod: Pod) -> Ints:
+    """By node: how many others that the term selects a replica of the pod has beside it there."""
+    near = state.table.topology(term.topology_key)
+    tally = near.tally(state.census.nodes_for([term], Presence.STAYING))
+    return tally.take(near.domain) - term.selects(pod.namespace, pod.labels)
 
 
 def conflicts(state: ClusterState, pod: Newcomer, up_to: Presence) -> Ints | None:

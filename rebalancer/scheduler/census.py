@@ -1,5 +1,6 @@
 """Where the pods that match a selector are, and whose affinity terms match a pod."""
 
+from array import array
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -28,15 +29,15 @@ class Places:
     __slots__ = ("by_presence",)
 
     def __init__(self) -> None:
-        self.by_presence: tuple[list[int], list[int], list[int]] = ([], [], [])
+        self.by_presence = (array("q"), array("q"), array("q"))
 
 
 def gather(found: list[Places], up_to: Presence) -> Ints:
-    nodes: list[int] = []
+    nodes = array("q")
     for places in found:
         for listed in places.by_presence[: up_to + 1]:
             nodes += listed
-    return np.array(nodes, np.int64)
+    return np.frombuffer(nodes, np.int64)
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,7 +91,7 @@ class Census:
         self._holders: dict[Term, Places] = {}
         self._holder_index: SelectorIndex[Term] = SelectorIndex()
 
-    def places_of(self, pod: Pod, presence: Presence) -> list[list[int]]:
+    def places_of(self, pod: Pod, presence: Presence) -> list["array[int]"]:
         """Every list that the pod's node is entered in."""
         labels = pod.labels
         if presence is Presence.DETACHED:

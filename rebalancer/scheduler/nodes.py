@@ -41,6 +41,13 @@ def holding(homes: list[int] | Ints, pods: int, count: int) -> Mask:
     return mask
 
 
+def without(homes: Ints, node: int) -> Ints:
+    """With one fewer on that node."""
+    rest = homes.copy()
+    rest[(homes == node).argmax()] = homes[-1]
+    return rest[:-1]
+
+
 def least(values: NDArray[Any], nodes: Mask) -> int:
     return int(values.take(nodes.nonzero()[0]).min())
 

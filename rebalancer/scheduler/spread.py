@@ -43,11 +43,15 @@ class Spread:
         """The smallest of the domains' counts, as the filter takes it."""
         return int(counts.min()) if len(counts) >= self.constraint.min_domains else 0
 
-    def excess(self, within: Mask | None = None) -> int:
-        """How many pods are beyond `maxSkew`."""
+    def excess(self, within: Mask | None = None) -> Ints:
+        """By domain: how many pods are beyond `maxSkew`."""
         tally = self.tally()
-        counts = tally[self.domains(within) | (tally > 0)]
-        return int(np.maximum(counts - self.floor(counts) - self.constraint.max_skew, 0).sum())
+        floor = self.floor(tally[self.domains(within) | (tally > 0)])
+        return np.maximum(tally - floor - self.constraint.max_skew, 0)
+
+    def overfull(self, within: Mask | None = None) -> Mask:
+        """The nodes of the domains that have such pods."""
+        return (self.excess(within) > 0).take(self.topology.domain)
 
     def added_excess(self, within: Mask | None = None) -> Ints:
         """By node: the change in `excess` if one more pod went there."""

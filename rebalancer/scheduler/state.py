@@ -1,5 +1,6 @@
 """The cluster as the scheduler sees it. A plan changes it, one pod at a time."""
 
+from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -141,7 +142,7 @@ class ClusterState:
         starts: list[int] = []  # where each run of like pods begins in `nodes`
         terminating: list[tuple[Pod, int]] = []
         like: Pod | None = None
-        lists: list[list[int]] = []
+        lists: list[array[int]] = []
         attached = False
         for pod in pods:
             if pod.phase in ("Succeeded", "Failed"):

@@ -162,7 +162,9 @@ def test_added_excess_is_the_change_that_one_more_pod_makes(seed):
     case = Case(w)
     (before,) = declared(case.state, case.new, Presence.STAYING, hard=True)
     after = [dataclasses.replace(before, pods=np.append(before.pods, n)) for n in range(5)]
-    assert before.added_excess().tolist() == [a.excess() - before.excess() for a in after]
+    assert before.added_excess().tolist() == [
+        a.excess().sum() - before.excess().sum() for a in after
+    ]
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -1,10 +1,10 @@
 """Level 4: replicas beyond soft anti-affinity, soft spread, or a fair share of a node."""
 
-from collections import Counter
 from functools import cached_property
 
 from rebalancer.autoscaler.drain import THRESHOLD
 from rebalancer.cluster.memory import Subject
+from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.workloads import Workload
 from rebalancer.planner import faults
 from rebalancer.planner.handover import is_emptied
@@ -15,10 +15,10 @@ from rebalancer.planner.pursuit import Complaint, Mending
 from rebalancer.planner.standing import Standing
 from rebalancer.policy.schema import Mode
 from rebalancer.policy.windows import is_open
-from rebalancer.scheduler import filters, spread
+from rebalancer.scheduler import affinity, filters, spread
 from rebalancer.scheduler.census import Presence
 from rebalancer.scheduler.newcomer import Newcomer
-from rebalancer.scheduler.nodes import Mask, fair_share
+from rebalancer.scheduler.nodes import Mask, fair_share, holding
 
 
 class ReplicasApart(Mending):
@@ -26,30 +26,27 @@ class ReplicasApart(Mending):
         super().__init__(mover)
         self._settings = mover.profile.goals.apart
 
-    def suspect(self, workload: Workload) -> bool:
+    def suspects(self, workload: Workload) -> list[Pod]:
         if not workload.controller or workload.controller_kind == "DaemonSet":
-            return False
+            return []
         pods, board, state = workload.pods, self.board, self.board.state
         first = pods[0]
         shares_a_node = len(pods) > 1 and len({pod.node for pod in pods}) < len(pods)
         if not (shares_a_node or first.spec.affinity or first.spec.topology_spread_constraints):
-            return False
-        live = Newcomer(first.namespace, first.labels, first.spec)
+            return []
+        live, nodes = Newcomer(first.namespace, first.labels, first.spec), board.table.nowhere
         kept = filters.eligible(state, live) & board.usable & ~board.idle
         if shares_a_node and self._settings.fair_share:
             share = fair_share(len(pods), kept)
-            if max(Counter(pod.node for pod in pods).values()) > share:
-                return True
-        homes = board.table.homes(pods)
+            nodes = holding(board.homes(workload), share + 1, board.table.count)
         for term in state.census.terms(first.namespace, first.spec):
             if term.weight and not term.attracts and self._settings.soft_anti_affinity:
-                topology = board.table.topology(term.topology_key)
-                tally = topology.tally(state.census.nodes_for([term], Presence.STAYING))
-                others = tally[topology.domain[homes]] - term.selects(first.namespace, first.labels)
-                if others.any() and others.max() > tally[topology.domain[kept]].min(initial=2**30):
-                    return True
-        rules = spread.declared(state, live, Presence.STAYING, hard=False)
-        return self._settings.soft_spread and any(rule.excess(kept) for rule in rules)
+                others = affinity.company(state, term, first)
+                itself = term.selects(first.namespace, first.labels)
+                nodes = nodes | (others > others[kept].min(initial=2**30) + itself)
+        for rule in spread.declared(state, live, Presence.STAYING, hard=False):
+            nodes = nodes | (rule.overfull(kept) & self._settings.soft_spread)
+        return self._pods_on(nodes, workload)
 
     def complaint(self, standing: Standing) -> Complaint | None:
         source = standing.source

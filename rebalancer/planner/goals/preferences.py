@@ -1,5 +1,6 @@
 """Level 2: pods go back to the nodes that they prefer, such as spot, once there is room."""
 
+from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.selectors import selector_text
 from rebalancer.cluster.workloads import Workload
 from rebalancer.planner.mover import Mover
@@ -14,16 +15,16 @@ class NodePreferences(Mending):
         self._settings = mover.profile.goals.preferences
         self._lesser: dict[object, frozenset[str]] = {}
 
-    def suspect(self, workload: Workload) -> bool:
+    def suspects(self, workload: Workload) -> list[Pod]:
         pod, board = workload.pods[0], self.board
         if not pod.spec.affinity and not self._settings.soft_taints:
-            return False
+            return []
         key = (pod.spec.node_affinity, pod.spec.tolerations)
         if (lesser := self._lesser.get(key)) is None:
             cost = dislike(board, Newcomer(pod.namespace, pod.labels, pod.spec), self._settings)
             names = () if cost is None else board.table.names_of(cost > cost.min(initial=0))
             lesser = self._lesser[key] = frozenset(names)
-        return bool(lesser) and any(pod.node in lesser for pod in workload.pods)
+        return [pod for pod in workload.pods if pod.node in lesser] if lesser else []
 
     def complaint(self, standing: Standing) -> Complaint | None:
         cost = dislike(self.board, standing.newcomer, self._settings)

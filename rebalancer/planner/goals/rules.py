@@ -16,9 +16,10 @@ from rebalancer.planner.pursuit import Complaint, Mending
 from rebalancer.planner.reasons import Blocked, Reason
 from rebalancer.planner.standing import Standing
 from rebalancer.policy.schema import Goal
-from rebalancer.scheduler import spread
+from rebalancer.scheduler import affinity, spread
 from rebalancer.scheduler.census import Presence
 from rebalancer.scheduler.newcomer import Newcomer
+from rebalancer.scheduler.nodes import Mask
 
 _ONE_VISIT = timedelta(minutes=10)  # moves this close together count as one clearing-out
 _MOST_VISITS = 2
@@ -31,16 +32,17 @@ class HardRules(Mending):
         self._settings = mover.profile.goals.rules
         self._barred: dict[object, frozenset[str]] = {}
 
-    def suspect(self, workload: Workload) -> bool:
-        spec, barred = None, frozenset[str]()
+    def suspects(self, workload: Workload) -> list[Pod]:
+        spec, barred, found = None, frozenset[str](), []
         for pod in workload.pods:
             if pod.spec is not spec:
                 spec, barred = pod.spec, self._barred_nodes(pod)
             if pod.node in barred:
-                return True
+                found.append(pod)
         first = workload.pods[0]
-        has_rules = first.spec.affinity or first.spec.topology_spread_constraints
-        return bool(has_rules) and self._at_odds(workload)
+        if first.spec.affinity or first.spec.topology_spread_constraints:
+            found += self._pods_on(self._at_odds(first), workload)
+        return list(dict.fromkeys(found)) if found else found
 
     def complaint(self, standing: Standing) -> Complaint | None:
         fixed = list(faults.node_faults(self.board, standing.newcomer, self._settings))
@@ -80,22 +82,16 @@ class HardRules(Mending):
             barred = self._barred[key] = self._barred.setdefault(barred, barred)
         return barred
 
-    def _at_odds(self, workload: Workload) -> bool:
-        """Whether its rules about other pods look broken, judged for all its replicas at once."""
-        state, pod = self.board.state, workload.pods[0]
-        homes = state.table.homes(workload.pods)
+    def _at_odds(self, pod: Pod) -> Mask:
+        """Where its replicas' rules about other pods look broken."""
+        state, nodes = self.board.state, self.board.table.nowhere
         for term in state.census.terms(pod.namespace, pod.spec):
             if not term.weight:
-                topology = state.table.topology(term.topology_key)
-                matching = topology.tally(state.census.nodes_for([term], Presence.STAYING))
-                others = matching[topology.domain[homes]] - term.selects(pod.namespace, pod.labels)
-                if ((others > 0) != term.attracts).any():
-                    return True
+                nodes = nodes | ((affinity.company(state, term, pod) > 0) != term.attracts)
         live = Newcomer(pod.namespace, pod.labels, pod.spec)
-        return any(
-            rule.excess() or not rule.topology.labelled[homes].all()
-            for rule in spread.declared(state, live, Presence.STAYING, hard=True)
-        )
+        for rule in spread.declared(state, live, Presence.STAYING, hard=True):
+            nodes = nodes | rule.overfull() | ~rule.topology.labelled
+        return nodes
 
     def _keeps_returning(self, standing: Standing, broken: list[Fault]) -> Blocked | None:
         """The scheduler knows nothing of pool rules, so only a taint or a selector ends this."""
