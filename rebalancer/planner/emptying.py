@@ -1,16 +1,16 @@
 """Moves the pods off a chosen node: first in a rehearsal, then one by one in earnest."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import cast
 
 from rebalancer.cluster.pods import Pod
 from rebalancer.planner import faults
 from rebalancer.planner.bookings import Bookings
+from rebalancer.planner.fleet import is_last_node, keeps_apart
 from rebalancer.planner.landing import Proposal, no_fit
 from rebalancer.planner.leeway import with_leeway
 from rebalancer.planner.methods import LATER
 from rebalancer.planner.mover import Permit
-from rebalancer.planner.packing import is_last_node, keeps_apart
 from rebalancer.planner.reasons import Blocked
 from rebalancer.planner.selection import Holder, Selection
 from rebalancer.planner.standing import Standing
@@ -34,11 +34,13 @@ class Emptying:
         pods = [p for p in selection.tenants(node) if not selection.stays_for_autoscaler(p)]
         return sorted(pods, key=lambda pod: -len(pod.requests) * 2**50 - pod.requests.get("cpu", 0))
 
-    def rehearse(self, node: int, keep: list[Step] | None = None) -> Holder | None:
+    def rehearse(
+        self, node: int, keep: list[Step] | None = None, waiting: Sequence[Pod] = ()
+    ) -> Holder | None:
         """Moves its pods on the board, as the scheduler would, and gives any that cannot go.
 
         They are put back, unless all can go and `keep` takes the steps. Pods that are sure of a
-        good landing are left out.
+        good landing are left out. Their replicas that are `waiting` on begun nodes go first.
         """
         board, selection, avoided = self._board, self.selection, self._board.state.avoided
         board.state.avoided = avoided | (board.idle & board.taintable)
@@ -48,21 +50,24 @@ class Emptying:
             self._leeway.pop(pod, None)
         if selection.whole_nodes:
             self._leeway |= with_leeway(selection, self.bookings, node)
+        pods = [pod for pod in pods if not self._leeway.get(pod)]
+        workloads = set(map(board.workloads.of, pods))
         done: list[Step] = []
-        holder = None
-        for pod in (pod for pod in pods if not self._leeway.get(pod)):
-            if isinstance(target := self._landing(pod), Blocked):
-                holder = (pod, target)
-                break
-            done.append((pod, board.imagine(pod, target), self.bookings.get(pod)))
-            self.bookings.book(pod, None)
-            board.swap(pod, done[-1][1])
+        for pod in waiting if workloads else ():
+            if board.workloads.of(pod) in workloads:
+                self._try(pod, done)
+        holder = next(((pod, why) for pod in pods if (why := self._try(pod, done))), None)
         if holder or keep is None:
             self.take_back(done)
         else:
             keep += done
         board.state.avoided = avoided
         return holder
+
+    def is_fickle(self, pod: Pod) -> bool:
+        """Soft anti-affinity can come to outweigh our taint, whatever a rehearsal showed."""
+        terms = self._board.state.census.terms(pod.namespace, pod.spec)
+        return any(term.weight and not term.attracts for term in terms) if terms else False
 
     def take_back(self, done: list[Step]) -> None:
         for pod, stand_in, booking in reversed(done):
@@ -93,6 +98,14 @@ class Emptying:
         if isinstance(result, Proposal):
             result.holds, result.good = selection.whole_nodes, wanted
         return result
+
+    def _try(self, pod: Pod, done: list[Step]) -> Blocked | None:
+        if isinstance(target := self._landing(pod), Blocked):
+            return target
+        done.append((pod, self._board.imagine(pod, target), self.bookings.get(pod)))
+        self.bookings.book(pod, None)
+        self._board.swap(pod, done[-1][1])
+        return None
 
     def _landing(self, pod: Pod) -> int | Blocked:
         """Where we would move it or, if it is handed over, where the autoscaler finds it room."""

@@ -4,11 +4,11 @@ from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.podspec import HOSTNAME
 from rebalancer.cluster.workloads import Workload
 from rebalancer.planner import faults
+from rebalancer.planner.fleet import Item
 from rebalancer.planner.handover import is_handed_over
 from rebalancer.planner.images import runnable
 from rebalancer.planner.landing import memory_room
 from rebalancer.planner.mover import Mover
-from rebalancer.planner.packing import Item
 from rebalancer.planner.standing import Standing
 from rebalancer.scheduler.filters import eligible
 from rebalancer.scheduler.newcomer import Newcomer

@@ -4,52 +4,23 @@ It knows sizes, allowed nodes and replicas, and so can try thousands of choices.
 model has the last word on each node before it is begun.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from random import Random
 
 import numpy as np
 
 from rebalancer.cluster.pods import Pod
+from rebalancer.planner.fleet import Fleet, Item, is_last_node, keeps_apart
 from rebalancer.scheduler.filters import fits
 from rebalancer.scheduler.nodes import Floats, Ints, Mask, fair_share, holding
 
 _BULKY = 0.2  # of a node: such a pod is fitted tightly, and smaller ones are spread
 _SEARCH_UP_TO = 500  # nodes to choose from; among more, a good order is enough
 _MOST_PLACEMENTS = 15_000
+_MANY_PODS = 10  # on a node
 
 Hints = Callable[[Pod], int | None] | None  # where each pod was to go before
-
-
-@dataclass(eq=False, slots=True)
-class Item:
-    """A pod that must go elsewhere if its node is to be freed."""
-
-    pod: Pod
-    home: int
-    size: Ints
-    counted: Ints  # its size as the ceiling counts it
-    usable: Mask  # the nodes that it could run on; the ceiling holds over these
-    allowed: Mask  # those that it may be sent to
-    replicas: Mapping[Pod, int]  # the home of each of its workload's pods
-    alone: bool = False  # no two replicas may share a node
-    moves: float = 1  # 0 if the autoscaler is to move it; a little more for a larger pod
-
-
-@dataclass(slots=True)
-class Fleet:
-    capacity: Ints  # (resources, nodes); CPU and memory first
-    free: Ints
-    slack: Floats  # room under the ceiling, which may be less than none
-    kept: Mask  # in use, and able to take pods
-    prices: Floats
-    zones: Ints
-    pools: list[Mask]  # by node: the nodes of its pool
-    groups: Ints  # by node: the autoscaler's group
-    spare_nodes: Ints  # by group: how many more it may lose
-    items: Callable[[int], list[Item]]
-    pinned: Callable[[int], bool]  # dearer to ask than `items`, so asked last
-    is_well_sampled: Callable[[Mask], bool]
 
 
 @dataclass(slots=True)
@@ -68,33 +39,6 @@ class _Choice:
         arrays = (self.free, self.slack, self.kept, self.spare_nodes, self.left)
         tables = (self.freed, self.targets, self.guests)
         return _Choice(*(part.copy() for part in arrays + tables), self.worth)  # type: ignore[call-arg, arg-type]
-
-
-def keeps_apart(others: Iterable[int], homes: list[int], fleet: Fleet, open_nodes: Mask) -> Mask:
-    """Of `open_nodes`, those that leave a workload on two nodes and zones, if it was.
-
-    It counts as having been so with the pod on any of `homes`.
-    """
-    nodes, zones, mask = iter(others), fleet.zones, open_nodes
-    if (first := next(nodes, None)) is None:
-        return mask
-    zone, together = zones.item(first), True
-    for node in nodes:
-        if zones.item(node) != zone:
-            return mask
-        together &= node == first
-    if together and any(home != first for home in homes):
-        mask = mask.copy()
-        mask[first] = False
-    return mask & (zones != zone) if any(zones.item(home) != zone for home in homes) else mask
-
-
-def is_last_node(home: int, fleet: Fleet, kept: Mask, usable: Mask) -> Mask | None:
-    """The one node that will be left to the pod, or to its pool, if there is just one."""
-    for nodes in (usable, fleet.pools[home]):
-        if np.count_nonzero(left := kept & nodes) == 1:
-            return left
-    return None
 
 
 class Packing:
@@ -223,8 +167,9 @@ class Packing:
         random, prices = Random(0), self.fleet.prices
         best = self._now.copy()
         mixed = len({round(float(prices[node]), 6) for node in nodes}) > 1
-        # Little is left to gain if all that the sums allow has gone, or all nodes cost the same.
-        limit = self._placements + _MOST_PLACEMENTS // (1 if mixed and shortfall else 10)
+        # Little is left to gain if all nodes cost the same, or if pods are small and sums decide.
+        knotty = shortfall or len(best.targets) < _MANY_PODS * len(best.freed)
+        limit = self._placements + _MOST_PLACEMENTS // (1 if mixed and knotty else 10)
         for _ in range((40 if mixed else 5) * len(nodes)):
             freed = [node for node in self._now.freed if node not in fixed]
             if not freed or self._placements > limit:

@@ -13,11 +13,12 @@ from rebalancer.cluster.memory import Subject
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.podspec import ZONE
 from rebalancer.cluster.quantities import Amounts
+from rebalancer.planner.fleet import Fleet, Item
 from rebalancer.planner.handover import is_emptied, is_handed_over
 from rebalancer.planner.items import Items
 from rebalancer.planner.load import Gauge
 from rebalancer.planner.mover import Mover, Permit
-from rebalancer.planner.packing import Fleet, Item, Packing
+from rebalancer.planner.packing import Packing
 from rebalancer.planner.protections import was_packed
 from rebalancer.planner.reasons import Blocked, Reason
 from rebalancer.policy.schema import Mode

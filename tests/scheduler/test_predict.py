@@ -12,7 +12,7 @@ from rebalancer.scheduler.admission import Admission
 from rebalancer.scheduler.census import Presence
 from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.scheduler.predict import Scheduler
-from rebalancer.scheduler.sampling import sample_size, worst_best
+from rebalancer.scheduler.sampling import fewest_in_a_run, sample_size, worst_best
 from rebalancer.scheduler.spread import declared
 from rebalancer.scheduler.state import ClusterState
 from testbed.random_clusters import RandomCluster
@@ -190,9 +190,11 @@ def test_sample_size(nodes, size):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_worst_best_agrees_with_trying_every_window(seed):
+def test_the_worst_sample_agrees_with_trying_every_window(seed):
     rng = random.Random(seed)
     scores = [rng.randrange(100) for _ in range(rng.randint(2, 40))]
     size = rng.randint(1, len(scores))
     windows = [(scores * 2)[start : start + size] for start in range(len(scores))]
     assert worst_best(np.array(scores), size) == min(map(max, windows))
+    high = [sum(score > 50 for score in window) for window in windows]
+    assert fewest_in_a_run(np.array(scores) > 50, size) == min(high)

@@ -89,7 +89,7 @@ class Consolidation(Pursuit):
                 return
             if not pods and selection.whole_nodes and not board.held[node]:
                 board.held[node] = self._rehearse(emptying, node)
-            if pods and (node in self._begun or self._begin(emptying, node, under_way + pods)):
+            if pods and (node in self._begun or self._begin(emptying, node, under_way)):
                 yield from self._empty(emptying, node, pods, under_way)
         if not self.deferred and not board.flight.count:
             self._explain(selection)
@@ -99,14 +99,17 @@ class Consolidation(Pursuit):
     def _empty(
         self, emptying: Emptying, node: int, pods: list[Pod], waiting: list[Pod]
     ) -> Iterator[Proposal]:
-        for pod in pods:
-            result = emptying.propose(pod)
+        """Any that may yet have to stay go first, and the rest wait for them."""
+        narrow, held_up = set(filter(emptying.is_fickle, pods)), False
+        for pod in sorted(pods, key=lambda pod: pod not in narrow):
+            result = LATER if held_up and pod not in narrow else emptying.propose(pod)
             if isinstance(result, Proposal):
                 yield result
                 emptying.bookings.book(pod, None)
                 self._changes = self.board.changes
             elif result is LATER:
                 self.deferred = True
+                held_up |= pod in narrow
                 waiting.append(pod)
             else:
                 self._give_up(emptying, node, (pod, result))
@@ -160,16 +163,15 @@ class Consolidation(Pursuit):
         self._emptying = Emptying(selection)
         return self._emptying
 
-    def _begin(self, emptying: Emptying, node: int, pods: list[Pod]) -> bool:
-        """A node is freed whole or not begun. `pods` are all that would then be under way."""
-        limit = self.mover.limiter.exceeded(
-            pods, Goal.CONSOLIDATE, self.mover.settings.max_per_node
-        )
-        if limit:
-            self._give_up(emptying, node, (None, limit))
-        elif self._rehearse(emptying, node):
+    def _begin(self, emptying: Emptying, node: int, under_way: list[Pod]) -> bool:
+        """A node is freed whole or not begun."""
+        pods, settings = under_way + emptying.leaving(node), self.mover.settings
+        limit = self.mover.limiter.exceeded(pods, Goal.CONSOLIDATE, settings.max_per_node)
+        if holder := (None, limit) if limit else emptying.rehearse(node, waiting=under_way):
+            self._give_up(emptying, node, holder)
+        else:
             self._begun.add(node)
-        return node in self._begun
+        return holder is None
 
     def _rehearse(self, emptying: Emptying, node: int, keep: list[Step] | None = None) -> bool:
         if holder := emptying.rehearse(node, keep):

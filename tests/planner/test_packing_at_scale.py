@@ -1,0 +1,160 @@
+"""Packing where most pods skip the rehearsal, the scheduler samples, and a choice is resumed."""
+
+from collections import Counter, defaultdict
+from random import Random
+
+import pytest
+from msgspec.structs import replace
+
+from rebalancer.cluster.quantities import amounts
+from rebalancer.planner.emptying import Emptying
+from rebalancer.planner.planner import make_plan
+from rebalancer.planner.reasons import Blocked, Reason
+from rebalancer.planner.request import Request
+from rebalancer.policy.schema import Goal, Policy
+from testbed.messy import NOW
+from testbed.placement import avoids, spreads
+from testbed.simulation import play
+from testbed.world import ZONE, World
+
+PACKING = Request(only=frozenset({Goal.CONSOLIDATE}))
+# Few waves, so that the autoscaler's status is still fresh at the end.
+QUICKLY = replace(Policy(), limits=replace(Policy().limits, in_flight=60))
+
+
+def idle_world(random, count, pods_a_node=8):
+    w, zones = World(NOW), "abc"[: random.randint(1, 3)]
+    pools = random.sample([("small", 4, 16), ("roomy", 4, 32), ("large", 8, 32)], 2)
+    for number in range(count):
+        pool, cpu, memory = random.choice(pools)
+        zone, age = zones[number % len(zones)], f"{random.randrange(48, 999)}h"
+        w.node(f"{pool}-{number:03}", cpu=cpu, memory=memory, pool=pool, zone=zone, age=age)
+    names = [node["metadata"]["name"] for node in w.all("Node")]
+    for number in range(count * pods_a_node // 4):
+        app, homes = f"app{number}", random.sample(names, random.choice((1, 2, 2, 3, 12)))
+        kinds = [avoids(app), avoids(app, hard=False), spreads(app, ZONE, hard=False)]
+        kinds += [{"strategy": "Recreate"}] * (len(homes) > 1)
+        options = random.choice(kinds) if random.random() < 0.3 else {}
+        cpu = random.choice((0.05, 0.1, 0.1, 0.2, 0.5)) * 8 / pods_a_node
+        w.deployment(app, homes, cpu=cpu, memory=cpu * random.choice((1, 2, 4)), **options)
+    w.autoscaler({pool: 1 for pool, _, _ in pools})
+    return w
+
+
+def zones_and_nodes(snapshot):
+    homes = defaultdict(set)
+    for pod in snapshot.pods.values():
+        homes[pod.labels["app"]].add(pod.node)
+    return {
+        app: (min(2, len({snapshot.nodes[n].labels[ZONE] for n in nodes})), min(2, len(nodes)))
+        for app, nodes in homes.items()
+    }
+
+
+def fullness(snapshot):
+    """Of the nodes in use, taken together, by their fuller resource."""
+    used, room = Counter(), Counter()
+    for pod in snapshot.pods.values():
+        used.update(pod.requests)
+    for name in {pod.node for pod in snapshot.pods.values()}:
+        room.update(amounts(snapshot.nodes[name].status.allocatable))
+    return max(used[resource] / room[resource] for resource in ("cpu", "memory"))
+
+
+def half_emptied(run):
+    return {move.source for move in run.moves} & {pod.node for pod in run.snapshot.pods.values()}
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_nodes_go_whole_up_to_the_ceiling_and_replicas_stay_apart(seed):
+    random = Random(seed)
+    w = idle_world(random, random.choice((60, 90, 160)))
+    before = w.snapshot()
+    run = play(before, QUICKLY, w.now, PACKING, seed=seed)
+    assert not run.misses
+    assert not half_emptied(run)
+    assert 0.78 < fullness(run.snapshot) <= 0.85
+    after = zones_and_nodes(run.snapshot)
+    for app, (zones, nodes) in zones_and_nodes(before).items():
+        assert after[app][0] >= zones, app
+        assert after[app][1] >= nodes, app
+
+
+@pytest.mark.parametrize("seed", [52, 91, 160, 380, 417, 493])
+def test_no_node_is_left_half_empty_when_soft_anti_affinity_comes_to_outweigh_the_taint(seed):
+    random = Random(seed)
+    w = idle_world(random, random.choice((20, 30, 40, 50)), random.choice((3, 8, 8, 16)))
+    assert not half_emptied(play(w.snapshot(), Policy(), w.now, PACKING, seed=seed))
+
+
+def test_the_end_of_a_long_choice_is_dropped_when_pods_grow_meanwhile():
+    w = idle_world(Random(1), 90, pods_a_node=24)
+
+    def larger(pod):
+        return replace(pod, requests={name: 3 * size // 2 for name, size in pod.requests.items()})
+
+    steady = play(w.snapshot(), QUICKLY, w.now, PACKING)
+    grown = play(w.snapshot(), QUICKLY, w.now, PACKING, meddle=larger)
+    assert 500 < len(grown.moves) < len(steady.moves)
+    assert not half_emptied(grown)
+    assert fullness(grown.snapshot) < 0.87  # the last wave's growth comes after the last check
+
+
+def test_a_long_choice_goes_on_past_a_stretch_of_nodes_that_fail(monkeypatch):
+    w = idle_world(Random(1), 90, pods_a_node=24)
+    order = list(dict.fromkeys(m.source for m in make_plan(w.snapshot(), QUICKLY, w.now).moves))
+    failing, rehearse = set(order[4:40]), Emptying.rehearse
+
+    def later_fails(emptying, node, *steps, **more):
+        board = emptying.selection.board
+        if board.progress.waves and board.table.names[node] in failing:
+            return None, Blocked(Reason.NO_FIT, "a node has filled up")
+        return rehearse(emptying, node, *steps, **more)
+
+    monkeypatch.setattr(Emptying, "rehearse", later_fails)
+    run = play(w.snapshot(), QUICKLY, w.now, PACKING)
+    sources = {move.source for move in run.moves}
+    assert not sources & failing
+    assert set(order[40:]) <= sources
+
+
+def paired_world(count, dear):
+    """Every app has a replica in each of two zones. The first `dear` nodes cost the most."""
+    w, random = World(NOW), Random(1)
+    for number in range(count):
+        pool, memory = ("dear", 64) if number < dear else ("usual", 16)
+        w.node(f"n{number:03}", memory=memory, pool=pool, zone="abc"[number % 3])
+    for number in range(count * 3):
+        first = number % count
+        second = (first + 3 * random.randrange(count // 3) + random.choice((1, 2))) % count
+        homes = [f"n{first:03}", f"n{second:03}"]
+        w.deployment(f"app{number}", homes, cpu=random.choice((0.1, 0.2, 0.3)))
+    w.autoscaler({"dear": 0, "usual": 1} if dear else {"usual": 1})
+    return w
+
+
+def test_to_keep_replicas_in_two_zones_takes_few_taints():
+    w = paired_world(300, dear=0)
+    plan = make_plan(w.snapshot(), Policy(), w.now, PACKING)
+    assert len(plan.freed) > 180
+    assert sum(len(move.steer) for move in plan.moves) < len(plan.moves) / 2
+
+
+def test_a_pool_as_long_as_the_scheduler_s_sample_is_freed_by_trying_again():
+    w = paired_world(300, dear=150)
+    plan = make_plan(w.snapshot(), Policy(), w.now, PACKING)
+    assert sum(hold.pool == "dear" for hold in plan.freed) == 150
+    assert all(move.tries > 1 for move in plan.moves)
+    assert sum(len(move.steer) for move in plan.moves) < len(plan.moves)
+
+
+def test_where_cpu_is_scarce_the_nodes_that_cost_most_for_their_cpu_go():
+    w = World(NOW)
+    for number in range(90):
+        pool, memory = ("roomy", 64) if number % 2 else ("lean", 32)
+        w.node(name := f"n{number:02}", cpu=16, memory=memory, pool=pool)
+        for index in range(30 if number % 2 else 20):  # the lean ones would take fewer moves
+            w.deployment(f"{name}-{index}", [name], cpu=0.3, memory=0.3)
+    w.autoscaler(roomy=0, lean=0)
+    freed = Counter(hold.pool for hold in make_plan(w.snapshot(), Policy(), w.now).freed)
+    assert freed == {"roomy": 40}
