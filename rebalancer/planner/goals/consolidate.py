@@ -29,24 +29,25 @@ class Consolidation(Pursuit):
         self._failed: dict[int, Holder] = {}  # nodes that the scheduler model turned down
         self._begun: set[int] = set()
         self._changes = -1  # the board's count after our latest move
+        self._done = False  # it has nothing left, and looks again only after the lower goals
         # How many pods of a resumed choice are checked again: more than a wave gets through.
         self._horizon: float = max(_REHEARSED_AHEAD, 2 * self.mover.limiter.in_flight)
 
     def reset(self) -> None:
         super().reset()
-        self._emptying, self._failed, self._changes = None, {}, -1
+        self._emptying, self._failed, self._changes, self._done = None, {}, -1, False
 
     def prepare(self) -> None:
         """Marks the nodes that are to go ahead of the higher goals' moves, which avoid them."""
         board = self.board
         if board.progress.foreseen is not None:  # it stands for as long as they have moves
             board.doomed = board.held | board.table.named(board.progress.foreseen)
-        elif self._applies and self._changes != board.changes:
+        elif self._is_active and self._changes != board.changes:
             self._choose()
 
     def moves(self) -> Iterator[Proposal]:
         board = self.board
-        if not self._applies:
+        if not self._is_active:
             return
         if self._changes != board.changes and board.flight.count:
             self.deferred = True  # a higher goal has moved pods, so choose anew
@@ -66,8 +67,12 @@ class Consolidation(Pursuit):
             if self._begun or progress.doomed or large:
                 progress.doomed = [board.table.names[node] for node in nodes]
                 progress.bookings = self._emptying.bookings.by_uid
-        if self._applies and board.flight.count and self._changes != board.changes:
+        if self._is_active and board.flight.count and self._changes != board.changes:
             progress.foreseen = board.table.names_of(board.doomed & ~board.held)
+
+    @property
+    def _is_active(self) -> bool:
+        return self._applies and not self._done
 
     @cached_property
     def _applies(self) -> bool:
@@ -84,7 +89,7 @@ class Consolidation(Pursuit):
                 self.deferred = True
                 break
             if node in selection.unchecked:
-                self._horizon, self._changes = np.inf, -1
+                self._changes = -1
                 yield from self.moves()
                 return
             if not pods and selection.whole_nodes and not board.held[node]:
@@ -93,6 +98,7 @@ class Consolidation(Pursuit):
                 yield from self._empty(emptying, node, pods, under_way)
         if not self.deferred and not board.flight.count:
             self._explain(selection)
+            self._done = not selection.order
         elif board.flight.count:
             self.deferred = True  # the lower goals count on the nodes that are left
 
@@ -151,6 +157,7 @@ class Consolidation(Pursuit):
         board = self.board
         board.doomed, self._emptying = board.held.copy(), None
         selection = Selection(self._movers, self._failed, only, self._horizon)
+        self._horizon = np.inf  # a planner that chooses twice is there for more than one wave
         chosen = board.table.nowhere.copy()
         chosen[selection.order] = True
         for node in (board.held & ~chosen).nonzero()[0].tolist():
