@@ -42,7 +42,12 @@ def parse() -> argparse.Namespace:
     )
     parser.add_argument("--descheduler", type=Path, metavar="PATH", help="time this binary too")
     parser.add_argument("--repeats", type=_positive, default=1, help="report the median of these")
-    parser.add_argument("--seconds", type=_positive, default=10, help="of each phase of watch")
+    parser.add_argument(
+        "--seconds",
+        type=_positive,
+        default=10,
+        help="of each phase of watch, and between the descheduler's cycles",
+    )
     parser.add_argument("--seed", type=int, default=1, help="of the clusters")
     options = parser.parse_args()
     if options.descheduler and not options.descheduler.is_file():

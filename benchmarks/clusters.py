@@ -1,4 +1,4 @@
-"""Seeded clusters with about 30 pods a node, in four shapes."""
+"""Seeded clusters with about 30 pods a node, in several shapes."""
 
 from collections.abc import Iterator
 from random import Random
@@ -11,16 +11,19 @@ SHAPES = {
     "pack": "the nodes are a third full, and an autoscaler may remove them",
     "rules": "as spread, and a third of the workloads have anti-affinity or spread rules",
     "varied": "as pack, with those rules, and a size of its own for each workload",
+    "giants": "as spread, with workloads of up to 1,500 replicas",
 }
+IDLE = ("pack", "varied")
 _PODS_A_NODE, _NODES_A_TEAM = 30, 20
 _POOLS = {"general": (16, "64Gi"), "compute": (16, "32Gi"), "large": (32, "128Gi")}
 _REPLICAS = (1, 1, 2, 2, 2, 3, 3, 4, 6, 8, 12, 30)
+_GIANTS = (1, 2, 50, 400, 1500)
 _CORES = (0.05, 0.1, 0.1, 0.25, 0.25, 0.5, 0.5, 1)
 
 
 def build(shape: str, count: int, seed: int = 1) -> World:
     random, world, slots = Random(seed), World(), []
-    idle = shape in ("pack", "varied")
+    idle = shape in IDLE
     for index in range(count):
         pool = random.choices(list(_POOLS), (6, 3, 1))[0]
         (cpu, memory), name = _POOLS[pool], f"{pool}-{index:05}"
@@ -31,7 +34,8 @@ def build(shape: str, count: int, seed: int = 1) -> World:
     random.shuffle(slots)
     for agent in ("proxy", "logs"):
         world.daemonset(agent, cpu=0.05)
-    for index, homes in enumerate(_in_workloads(slots, random)):
+    sizes = _GIANTS if shape == "giants" else _REPLICAS
+    for index, homes in enumerate(_in_workloads(slots, sizes, random)):
         name, namespace = f"app-{index}", f"team-{random.randrange(count // _NODES_A_TEAM + 1)}"
         cpu = random.choice(_CORES) / (2 if idle else 1)
         cpu = round(cpu * random.uniform(0.5, 1.5), 3) if shape == "varied" else cpu
@@ -48,9 +52,9 @@ def build(shape: str, count: int, seed: int = 1) -> World:
     return world
 
 
-def _in_workloads(slots: list[str], random: Random) -> Iterator[list[str]]:
+def _in_workloads(slots: list[str], sizes: tuple[int, ...], random: Random) -> Iterator[list[str]]:
     start = 0
-    while homes := slots[start : (start := start + random.choice(_REPLICAS))]:
+    while homes := slots[start : (start := start + random.choice(sizes))]:
         yield homes
 
 

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator
 from itertools import islice, product
 from pathlib import Path
 
+from benchmarks.clusters import IDLE
+from benchmarks.descheduler import time_descheduler
 from benchmarks.table import Cost, Section, script
 from rebalancer.cluster.kinds import kinds
 from testbed.api import Obj
 from testbed.cluster import REBALANCER, environment_for
 from testbed.controlplane import ControlPlane
-from testbed.descheduler import descheduler_policy, profile
 
 COMMANDS = ("plan", "audit", "explain", "snapshot", "replan")
 _LISTS = [
@@ -19,21 +20,6 @@ _LISTS = [
     for kind in kinds()
     if "openshift" not in kind.api_version
 ]
-_LIKE_OURS = profile(
-    DefaultEvictor={"nodeFit": True},
-    RemoveDuplicates={},
-    RemovePodsViolatingInterPodAntiAffinity={},
-    RemovePodsViolatingTopologySpreadConstraint={},
-    LowNodeUtilization={
-        "useDeviationThresholds": True,
-        "thresholds": {"cpu": 10, "memory": 10},
-        "targetThresholds": {"cpu": 10, "memory": 10},
-    },
-)
-_PACKING = profile(
-    DefaultEvictor={"nodeFit": True},
-    HighNodeUtilization={"thresholds": {"cpu": 30, "memory": 30}},
-)
 
 
 def time_without_cluster(options: Namespace) -> None:
@@ -61,12 +47,7 @@ def time_reading(name: str, shape: str, objects: Iterable[Obj], options: Namespa
             wall, cpu = map(float, section.output_of([*script("replan"), saved]).split())
             section.row("plan again after a wave", Cost(wall, cpu))
         if options.descheduler:
-            policy = plane.dir / "descheduler.json"
-            chosen = _PACKING if shape in ("pack", "varied") else _LIKE_OURS
-            policy.write_text(json.dumps(descheduler_policy(chosen)))
-            flags = [f"--kubeconfig={plane.kubeconfig}", f"--policy-config-file={policy}"]
-            flags += ["--dry-run", "--disable-metrics", "--secure-port=0"]
-            section.time("descheduler dry run, checking fit", [options.descheduler, *flags], floor)
+            time_descheduler(section, plane, shape in IDLE, options)
 
 
 def _command_lines(options: Namespace) -> Iterator[list[str]]:

@@ -1,5 +1,6 @@
 """Measures commands, and prints a row of a Markdown table for each."""
 
+import os
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -22,6 +23,15 @@ def print_header() -> None:
 def script(name: str) -> list[str | Path]:
     """The command line of one of the programs in this folder."""
     return [sys.executable, Path(__file__).with_name(f"{name}.py")]
+
+
+def cpu_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def peak_kib(pid: int) -> int:
+    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0])
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,12 @@
 """`run`, `cleanup` and `watch`, beside real controllers and a real scheduler."""
 
-import os
 import subprocess
 import time
 from argparse import Namespace
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
-from benchmarks.table import Cost, Section
+from benchmarks.table import Cost, Section, cpu_seconds, peak_kib
 from testbed.api import Obj
 from testbed.cluster import REBALANCER, Cluster, running_cluster
 from testbed.monitoring import fetch, free_address, total
@@ -67,22 +65,13 @@ def _time_watch(cluster: Cluster, section: Section, pods: list[Obj], seconds: in
 
     def measure(what: str, work: Callable[[], object]) -> None:
         probes.clear()
-        used, began = _cpu_seconds(watch.pid), time.monotonic()
+        used, began = cpu_seconds(watch.pid), time.monotonic()
         work()
-        wall, cpu = time.monotonic() - began, _cpu_seconds(watch.pid) - used
+        wall, cpu = time.monotonic() - began, cpu_seconds(watch.pid) - used
         note = f"{cpu / wall:.1%} of a core"
         note += f"; slowest probe {max(probes):.2f} s" if probes else ""
-        section.row(f"`watch`: {what}", Cost(wall, cpu, _peak_kib(watch.pid)), note)
+        section.row(f"`watch`: {what}", Cost(wall, cpu, peak_kib(watch.pid)), note)
 
     measure(f"start, and a run with {_MOVES}", lambda: cluster.wait_for(has_run, 900))
     measure("idle", lambda: time.sleep(seconds))
     measure(f"{_CHANGES_A_SECOND * seconds:,} pod changes, {_CHANGES_A_SECOND} a second", churn)
-
-
-def _cpu_seconds(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
-def _peak_kib(pid: int) -> int:
-    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0])
