@@ -1,10 +1,11 @@
 """The commands that change nothing, against an API server with no controllers, and from files."""
 
-import json
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from itertools import islice, product
 from pathlib import Path
+
+import msgspec
 
 from benchmarks.clusters import IDLE
 from benchmarks.descheduler import time_descheduler
@@ -63,12 +64,13 @@ def _load(plane: ControlPlane, objects: Iterable[Obj], dump: Path) -> None:
     plane.stop("kube-apiserver")  # it fills its caches faster at its start than from a watch
     remaining, separator = iter(objects), ""
     with dump.open("w") as file:
-        file.write('{"apiVersion":"v1","kind":"List","items":[')
+        file.write('{\n    "apiVersion": "v1",\n    "items": [')
         while batch := list(islice(remaining, 1024)):
             plane.etcd.store(batch)
             for obj in batch:
                 obj["metadata"].pop("managedFields", None)
-            file.write(separator + json.dumps(batch)[1:-1])
+            text = msgspec.json.format(msgspec.json.encode(batch, order="sorted"), indent=4)
+            file.write(separator + text.decode()[1:-2].replace("\n", "\n    "))
             separator = ","
-        file.write("]}")
+        file.write('\n    ],\n    "kind": "List"\n}\n')
     plane.start_apiserver()

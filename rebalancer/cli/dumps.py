@@ -1,29 +1,32 @@
 """Reads `--from`: snapshot files, and what `kubectl get -o json|yaml` prints."""
 
+import io
 import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 
 from rebalancer.cli import snapshot_file
-from rebalancer.cli.files import MAX_DUMP_BYTES, label, read_file
+from rebalancer.cli.files import MAX_DUMP_BYTES, label, read_chunks
 from rebalancer.cluster import objects
 from rebalancer.cluster.kinds import Kind
 from rebalancer.cluster.meta import Object
 from rebalancer.cluster.quantities import amounts
 from rebalancer.cluster.snapshot import Snapshot, Store
 from rebalancer.errors import ClusterError, InputError
+from rebalancer.kube.decoding import ListDecoder
 from rebalancer.policy.documents import read_documents
 from rebalancer.report.blind_spots import HOW_TO_DUMP, OWNERS
 
 _MOST_NESTING = 4  # of lists within lists
 # A JSON string cannot hold a line break, so this matches only between two documents.
 _BETWEEN_DOCUMENTS = re.compile(rb"\}[ \t\r]*\n(?=\s*\{)")
+_KUBECTL_LIST = re.compile(rb'\{\s*"apiVersion": ?"v1",\s*"items": ?\[\s*\{\s*"apiVersion"')
 
 
 class _Name(Struct, gc=False):
@@ -52,7 +55,7 @@ def read_dumps(names: Sequence[str], home: str) -> tuple[Snapshot, datetime | No
     """With the time at which it was taken, if one of the files is a snapshot."""
     reader = _Reader(home)
     for name in names:
-        reader.read(read_file(name, MAX_DUMP_BYTES), label(name))
+        reader.read(read_chunks(name, MAX_DUMP_BYTES), label(name))
     store, header = reader.store, reader.header
     for needed in ("Node", "Pod"):
         if needed not in reader.seen:
@@ -89,14 +92,29 @@ class _Reader:
         self.header: snapshot_file.Header | None = None
         self.seen: set[str] = set()  # kinds with an object, or a list of their own
 
-    def read(self, data: bytes, source: str) -> None:
+    def read(self, chunks: Iterator[bytes], source: str) -> None:
         try:
-            if not (documents := _documents(data, source)):
+            if not (documents := _documents(self._take_while_reading(chunks), source)):
                 raise ValueError("is empty; check that the command that wrote it succeeded")
             for raw, envelope in documents:
                 self._take(raw, envelope, _MOST_NESTING)
         except (ValueError, RecursionError) as error:  # msgspec's errors are ValueErrors
             raise InputError(f"{source}: {str(error)[:400]}") from None
+
+    def _take_while_reading(self, chunks: Iterator[bytes]) -> bytes:
+        """Takes most items of kubectl's List, which is mostly indentation, and gives the rest."""
+        first, rest = next(chunks, b""), io.BytesIO()
+        if not _KUBECTL_LIST.match(first):
+            rest.writelines(chain([first], chunks))
+            return rest.getvalue()
+        decoder: ListDecoder[Raw] = ListDecoder(Raw)
+        lines = 0
+        for chunk in chain([first], chunks):
+            lines += chunk.count(b"\n")
+            for item in decoder.feed(chunk):
+                self._take(item, _open(item), _MOST_NESTING - 1)
+        text = decoder.remainder()
+        return b"\n" * (lines - text.count(b"\n")) + text  # so that an error names the right line
 
     def _take(self, raw: Raw, envelope: _Envelope, nesting: int) -> None:
         items = envelope.items if isinstance(envelope.items, list) else []

@@ -14,25 +14,24 @@ from rebalancer.policy.schema import Policy
 STREAM = "-"
 MAX_POLICY_BYTES = 1 << 20  # the most that a ConfigMap holds
 MAX_DUMP_BYTES = 2 << 30
-_CHUNK = 1 << 24
+_CHUNK = 1 << 20
 
 
 def label(name: str) -> str:
     return "standard input" if name == STREAM else name
 
 
-def read_file(name: str, limit: int) -> bytes:
+def read_chunks(name: str, limit: int) -> Iterator[bytes]:
     too_large = InputError(f"{label(name)}: larger than {limit >> 20:,} MiB, which is the limit")
     try:
         with open(0 if name == STREAM else name, "rb", closefd=name != STREAM) as file:
-            if (size := os.fstat(file.fileno()).st_size) > limit:
+            if os.fstat(file.fileno()).st_size > limit:
                 raise too_large
-            chunks, total = [], 0
-            while chunk := file.read(max(size - total, _CHUNK)):
-                chunks.append(chunk)
+            total = 0
+            while chunk := file.read(_CHUNK):
                 if (total := total + len(chunk)) > limit:
                     raise too_large
-            return b"".join(chunks)
+                yield chunk
     except OSError as error:
         raise InputError(f"cannot read {label(name)}: {error.strerror}; check the path") from None
 
@@ -43,7 +42,7 @@ def read_policy(name: str) -> tuple[Policy, list[str]]:
         return Policy(), []
     from rebalancer.policy.load import load_policy
 
-    return load_policy(read_file(name, MAX_POLICY_BYTES), label(name))
+    return load_policy(b"".join(read_chunks(name, MAX_POLICY_BYTES)), label(name))
 
 
 def write_stdout(chunks: Iterable[bytes]) -> None:

@@ -10,8 +10,7 @@ T = TypeVar("T")
 BATCH_BYTES = 1 << 18
 MOST_CUTS_TRIED = 8
 _ITEMS_OPEN = re.compile(rb'"items"\s*:\s*\[')
-# Built-in kinds start each item with its metadata, custom resources with apiVersion or kind.
-_ITEM_STARTS = (b',{"metadata":', b',{"apiVersion":', b',{"kind":')
+_ITEM_START = re.compile(rb'\s*\{\s*"\w+":')
 
 
 class ListMeta(msgspec.Struct, rename="camel"):
@@ -54,10 +53,14 @@ class ListDecoder(Generic[T]):
 
     def finish(self) -> tuple[list[T], ListMeta]:
         """The last items. Raises msgspec.DecodeError unless the text was a whole list."""
-        rest = self._whole.decode(self._head + self._buffer)
+        rest = self._whole.decode(self.remainder())
         if rest.items is msgspec.UNSET:
             raise msgspec.ValidationError("it has no items")
         return rest.items or [], rest.metadata
+
+    def remainder(self) -> bytes:
+        """The text so far, without the items that `feed` gave."""
+        return self._head + self._buffer
 
     def _take_head(self) -> bool:
         for end in [match.end() for match in _ITEMS_OPEN.finditer(self._buffer)][:MOST_CUTS_TRIED]:
@@ -74,7 +77,9 @@ class ListDecoder(Generic[T]):
     def _take_items(self) -> list[T]:
         buffer, cut = self._buffer, len(self._buffer)
         # The first item shows how all of them start.
-        start = next((s for s in _ITEM_STARTS if buffer.startswith(s[1:], 1)), _ITEM_STARTS[0])
+        if not (first := _ITEM_START.match(buffer, 1)):
+            return []
+        start = b"," + first[0]
         for _ in range(MOST_CUTS_TRIED):
             cut = buffer.rfind(start, 0, cut)
             if cut < 0:

@@ -75,7 +75,8 @@ def _read_json(text: str) -> list[Any]:
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
     except json.JSONDecodeError as error:
-        if by_hand:
+        cut_short = error.pos == len(text) or error.msg.startswith("Unterminated")
+        if by_hand and not cut_short:
             return _read_yaml(text)  # YAML's flow style starts as JSON does
         fix = "check that the file is whole"
         raise ValueError(f"line {error.lineno}: not valid JSON: {error.msg}; {fix}") from None

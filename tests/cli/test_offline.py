@@ -3,6 +3,7 @@
 import json
 import stat
 import subprocess
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -70,6 +71,38 @@ def expected(cli, world, save):
 def test_every_form_gives_the_same_plan(cli, world, expected, path, form):
     path.write_bytes(FORMS[form](world.objects))
     assert cli("plan", "--from", path, *AT, "-o", "json").data == expected
+
+
+def padded(objects, megabytes):
+    """With objects of no interest between them, so that it takes many reads."""
+    data = {"k": "x" * (megabytes * 2**20 // len(objects) // 20)}
+    filler = [{"apiVersion": "v1", "data": data, "kind": "Secret", "metadata": {"name": "s"}}] * 20
+    return [each for obj in objects for each in (*filler, obj)]
+
+
+@pytest.mark.parametrize("form", ["compact", "appended", "twice", "reversed", "bom"])
+def test_a_long_dump_gives_the_same_plan(cli, world, expected, path, form):
+    path.write_bytes(FORMS[form](padded(world.objects, 5)))
+    assert cli("plan", "--from", path, *AT, "-o", "json").data == expected
+
+
+def test_kubectl_s_list_is_never_in_memory_whole(cli, world, expected, path):
+    path.write_text(pretty(padded(world.objects[1:], 40)) + pretty(world.objects[:1]))
+    tracemalloc.start()
+    try:
+        assert cli("plan", "--from", path, *AT, "-o", "json").data == expected
+        assert tracemalloc.get_traced_memory()[1] < path.stat().st_size / 4
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("ending", ['"kind": "Se', '"kind": "Secret",\n'])
+def test_a_long_dump_that_was_cut_short_is_refused_at_its_last_line(cli, world, path, ending):
+    text = pretty(padded(world.objects, 5)).rpartition('"kind": "Secret"')[0] + ending
+    path.write_text(text)
+    line, last = cli("plan", "--from", path).complaint, text.count("\n") + 1
+    assert f"line {last}: not valid JSON" in line
+    assert "whole" in line
 
 
 def test_files_and_standard_input_combine(world, expected, path):
@@ -148,7 +181,7 @@ def test_reading_stops_at_the_limit(path):
     path.write_bytes(b"x" * 11)
     for name in (str(path), "/dev/zero"):
         with pytest.raises(InputError, match="limit"):
-            files.read_file(name, 10)
+            list(files.read_chunks(name, 10))
 
 
 def test_a_snapshot_is_planned_at_its_own_time(cli, world, save, expected, path):
