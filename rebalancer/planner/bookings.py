@@ -36,6 +36,6 @@ class Bookings:
             self._booked[pod], self.by_uid[pod.uid] = (node, size), self._board.table.names[node]
             self._rest[:, node] -= size
 
-    def spare(self, size: Ints) -> Mask:
-        """The nodes with this much room that no pod has booked."""
-        return fits(self._rest - self._board.state.staying, size)
+    def spare(self, size: Ints, taken: Ints) -> Mask:
+        """The nodes with this much room that is neither `taken` nor booked."""
+        return fits(self._rest - taken, size)

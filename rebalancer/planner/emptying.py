@@ -26,7 +26,8 @@ class Emptying:
     def __init__(self, selection: Selection) -> None:
         self.selection, self._board = selection, selection.board
         self.bookings = Bookings(selection.board, selection.bookings)
-        self._leeway: dict[Pod, bool] = {}  # as of each node's latest rehearsal
+        # As of each node's latest rehearsal: the pods with plenty of room, and those sure to land.
+        self._leeway: dict[Pod, bool] = {}
 
     def leaving(self, node: int) -> list[Pod]:
         """The pods that we must move, the largest first."""
@@ -85,7 +86,7 @@ class Emptying:
             return blocked
         standing = Standing(board, pod)
         wanted = self._spread_out(standing, mover.targets(standing))
-        unbooked = self.bookings.spare(board.size(pod))
+        unbooked = self.bookings.spare(board.size(pod), board.state.staying)
         if (own := self.bookings.get(pod)) is not None:
             unbooked[own] = True
         why = "to free the node"

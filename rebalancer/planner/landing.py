@@ -21,7 +21,7 @@ from rebalancer.scheduler.nodes import Mask
 from rebalancer.scheduler.predict import Prediction
 
 # New taints for one move. Where the scheduler samples, a lesser goal is not worth many.
-_MOST_TAINTS, _SPARING_TAINTS, _FEW_TAINTS = 200, 10, 2
+MOST_TAINTS, _SPARING_TAINTS, _FEW_TAINTS = 200, 10, 2
 _LESSER = (Goal.APART, Goal.BALANCE, Goal.RETIRE)
 # Scores drift by a few points as old pods go, so a bad node that comes this close is steered off.
 _DRIFT = 3
@@ -69,7 +69,7 @@ def land(
     if not modest:
         best = standing.best(ideal(good) if ideal else good)
         steered = _steer_to_best(board, prediction, best, good, avoided)
-    most = _SPARING_TAINTS if proposal.sparing and prediction.sampled else _MOST_TAINTS
+    most = _SPARING_TAINTS if proposal.sparing and prediction.sampled else MOST_TAINTS
     most = _FEW_TAINTS if modest else most
     for margin in (0,) if prediction.sampled else (_DRIFT, 0):
         steered = steered or steer(board, prediction, good, avoided, most, margin)
@@ -121,7 +121,7 @@ def _redraw(
     packing = proposal.case.goal is Goal.CONSOLIDATE
     if packing:
         avoided = (avoided | (board.idle & board.taintable)) & (~good | board.held)
-    steered = seek(board, prediction, good, avoided, _MOST_TAINTS if packing else _FEW_TAINTS)
+    steered = seek(board, prediction, good, avoided, MOST_TAINTS if packing else _FEW_TAINTS)
     if steered is None:
         return _bad_landing(board, prediction, good, avoided)
     proposal.avoided, proposal.likely = steered, prediction.likely(steered)
@@ -137,7 +137,7 @@ def _steer_to_best(
 ) -> tuple[Mask, Mask] | None:
     if not np.count_nonzero(good & ~best):
         return None
-    most = _FEW_TAINTS if prediction.sampled else _MOST_TAINTS
+    most = _FEW_TAINTS if prediction.sampled else MOST_TAINTS
     steered = steer(board, prediction, best, avoided, most, 0)
     if steered and np.count_nonzero(prediction.likely(steered[0], _DRIFT) & ~good):
         return steer(board, prediction, best, avoided, most, _DRIFT)

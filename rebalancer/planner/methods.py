@@ -105,9 +105,15 @@ class Methods:
         terms = board.state.census.terms(pod.namespace, spec)
         if any(not (t.attracts or t.weight) and t.topology_key != HOSTNAME for t in terms):
             return False
-        quotas = board.quotas.get(pod.namespace, [])
-        also = [spec] * tries + board.flight.quota.get(pod.namespace, [])
-        return not quota_shortfall(quotas, spec, also)
+        return self.has_quota_for(case, tries)
+
+    def has_quota_for(self, case: Case, tries: int, *, in_flight: bool = False) -> bool:
+        board, pod = self._board, case.pod
+        if not (quotas := board.quotas.get(pod.namespace)):
+            return True
+        spec = board.newcomer(pod).spec
+        others = board.flight.quota.get(pod.namespace, []) if in_flight else []
+        return not quota_shortfall(quotas, spec, [spec] * tries + others)
 
     def no_surge(self, case: Case) -> str:
         """Why no extra pod may run for a while, or ""."""

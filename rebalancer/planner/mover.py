@@ -92,9 +92,7 @@ class Mover:
         """`wanted` are the `targets` that serve the goal; `ideal` picks the best among such."""
         blocked, prediction = LATER, None
         for proposal in self._ways(permit, standing, why):
-            method = proposal.method
-            checked = method is permit.methods[0] or permit.timeless
-            if not checked and self.methods.busy(permit.case, method):
+            if not permit.timeless and self._must_wait(permit, proposal):
                 return LATER
             with self.board.state.vacating(standing.pod, standing.source, proposal.leaves):
                 if prediction is None or standing.minds_neighbours:
@@ -115,6 +113,13 @@ class Mover:
         # Each sample starts where the last one ended, so this many see every node, twice over.
         tries = 2 * -(-nodes // sample)
         return tries if nodes > sample and self.methods.may_redraw(permit.case, tries) else 0
+
+    def _must_wait(self, permit: Permit, way: Proposal) -> bool:
+        """`hindrance` has answered only for one try of the first method."""
+        methods, case = self.methods, permit.case
+        if way.tries > 1 and not methods.has_quota_for(case, way.tries, in_flight=True):
+            return True
+        return way.method is not permit.methods[0] and methods.busy(case, way.method)
 
     def _ways(self, permit: Permit, standing: Standing, why: str) -> Iterator[Proposal]:
         def way(method: Method, tries: int = 1, *, sparing: bool = False) -> Proposal:

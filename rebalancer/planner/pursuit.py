@@ -4,12 +4,13 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.workloads import Workload
-from rebalancer.planner.landing import SAMPLED, Proposal
+from rebalancer.planner.landing import Proposal
 from rebalancer.planner.methods import LATER
 from rebalancer.planner.mover import Mover, Permit
 from rebalancer.planner.plan import Refusal
@@ -17,7 +18,7 @@ from rebalancer.planner.reasons import Blocked, Reason
 from rebalancer.planner.standing import Standing
 from rebalancer.scheduler.nodes import Mask
 
-# Where the scheduler samples nodes, what fails for this many replicas in a row fails for the rest.
+# Where the scheduler samples, nodes that this many replicas cannot reach are lost to the rest.
 _REPLICAS_IN_VAIN = 10
 
 
@@ -103,7 +104,7 @@ class Mending(Pursuit):
         together, arrivals = Counter(pod.node for pod in workload.pods), board.progress.arrivals
         pods = [p for p in self.suspects(workload) if p.node in board.table.index]
         pods.sort(key=lambda p: (p.uid in arrivals, -together[p.node], disruption(p, workload)))
-        in_vain: list[Blocked] = []
+        in_vain: list[tuple[Mask, Blocked]] = []
         for pod in pods:
             if pod.uid in self.refusals or not mover.reach.covers(pod):
                 continue
@@ -112,10 +113,7 @@ class Mending(Pursuit):
                 continue
             result: Permit | Proposal | Blocked = complaint.blocked or mover.permit(pod)
             if isinstance(result, Permit):
-                if len(in_vain) >= _REPLICAS_IN_VAIN:
-                    result = in_vain[-1]
-                else:
-                    result = mover.place(result, standing, complaint.wanted, complaint.problem)
+                result = self._place(result, standing, complaint, in_vain)
             if isinstance(result, Proposal):
                 moved, in_vain = True, []
                 yield result
@@ -123,9 +121,25 @@ class Mending(Pursuit):
             self.refuse(pod, complaint.problem, result)
             if result is LATER:
                 return True
-            if result.reason is Reason.BAD_LANDING and result.detail.endswith(SAMPLED):
-                in_vain.append(result)
         return moved
+
+    def _place(
+        self,
+        permit: Permit,
+        standing: Standing,
+        complaint: Complaint,
+        in_vain: list[tuple[Mask, Blocked]],
+    ) -> Proposal | Blocked:
+        """`in_vain` has the nodes that its replicas have wanted and missed since one last moved."""
+        board, wanted = self.board, complaint.wanted
+        alike = (why for nodes, why in reversed(in_vain) if not np.count_nonzero(wanted & ~nodes))
+        if known := next(islice(alike, _REPLICAS_IN_VAIN - 1, None), None):
+            return known
+        result = self.mover.place(permit, standing, wanted, complaint.problem)
+        sampled = board.table.count > board.scheduler.sample
+        if sampled and isinstance(result, Blocked) and result.reason is Reason.BAD_LANDING:
+            in_vain.append((wanted, result))
+        return result
 
     def _pods_on(self, nodes: Mask, workload: Workload) -> list[Pod]:
         index = self.board.table.index

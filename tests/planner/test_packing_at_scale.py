@@ -158,3 +158,11 @@ def test_where_cpu_is_scarce_the_nodes_that_cost_most_for_their_cpu_go():
     w.autoscaler(roomy=0, lean=0)
     freed = Counter(hold.pool for hold in make_plan(w.snapshot(), Policy(), w.now).freed)
     assert freed == {"roomy": 40}
+
+
+def test_tries_wait_for_quota_that_other_moves_hold():
+    w = paired_world(300, dear=150)
+    w.quota({"pods": "1814"}, {"pods": "1800"})
+    plan = make_plan(w.snapshot(), Policy(), w.now, PACKING)
+    assert sum(hold.pool == "dear" for hold in plan.freed) == 150
+    assert {move.source for move in plan.moves} == {hold.node for hold in plan.freed}

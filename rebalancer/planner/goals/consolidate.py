@@ -40,7 +40,7 @@ class Consolidation(Pursuit):
     def prepare(self) -> None:
         """Marks the nodes that are to go ahead of the higher goals' moves, which avoid them."""
         board = self.board
-        if board.progress.foreseen is not None:  # it stands for as long as they have moves
+        if board.progress.foreseen is not None and self._applies:  # while they have moves
             board.doomed = board.held | board.table.named(board.progress.foreseen)
         elif self._is_active and self._changes != board.changes:
             self._choose()
@@ -106,16 +106,16 @@ class Consolidation(Pursuit):
         self, emptying: Emptying, node: int, pods: list[Pod], waiting: list[Pod]
     ) -> Iterator[Proposal]:
         """Any that may yet have to stay go first, and the rest wait for them."""
-        narrow, held_up = set(filter(emptying.is_fickle, pods)), False
-        for pod in sorted(pods, key=lambda pod: pod not in narrow):
-            result = LATER if held_up and pod not in narrow else emptying.propose(pod)
+        fickle, held_up = set(filter(emptying.is_fickle, pods)), False
+        for pod in sorted(pods, key=lambda pod: pod not in fickle):
+            result = LATER if held_up and pod not in fickle else emptying.propose(pod)
             if isinstance(result, Proposal):
                 yield result
                 emptying.bookings.book(pod, None)
                 self._changes = self.board.changes
             elif result is LATER:
                 self.deferred = True
-                held_up |= pod in narrow
+                held_up |= pod in fickle
                 waiting.append(pod)
             else:
                 self._give_up(emptying, node, (pod, result))

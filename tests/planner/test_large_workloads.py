@@ -1,0 +1,35 @@
+"""Where the scheduler samples, not every replica of a large workload is tried."""
+
+from random import Random
+
+import pytest
+
+from rebalancer.planner import pursuit
+from rebalancer.planner.planner import make_plan
+from rebalancer.planner.request import Request
+from rebalancer.policy.schema import Goal, Policy
+from testbed.messy import NOW
+from testbed.placement import spreads
+from testbed.world import ZONE, World
+
+
+def crowded_world(random):
+    w, names = World(NOW), [f"n{number:03}" for number in range(150)]
+    for number, name in enumerate(names):
+        w.node(name, cpu=16, memory=64, zone="abc"[number % 3])
+        share = 0.01 + 0.7 * random.random()
+        w.statefulset(f"pin-{name}", [name], cpu=16 * share, memory=64 * share)
+    strategy = {"maxSurge": 0, "maxUnavailable": "25%"}
+    homes = random.choices(random.sample(names, 75), k=300)
+    w.deployment("web", homes, strategy=strategy, **spreads("web", ZONE, hard=False))
+    return w
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_replicas_that_fail_do_not_hold_back_those_that_want_other_nodes(seed, monkeypatch):
+    w, request = crowded_world(Random(seed)), Request(only=frozenset({Goal.APART}))
+    quick = make_plan(w.snapshot(), Policy(), w.now, request)
+    monkeypatch.setattr(pursuit, "_REPLICAS_IN_VAIN", 10**6)
+    thorough = make_plan(w.snapshot(), Policy(), w.now, request)
+    assert quick.moves == thorough.moves
+    assert {r.pod for r in quick.refusals} == {r.pod for r in thorough.refusals}
