@@ -26,7 +26,6 @@ def time_writing(name: str, objects: Iterable[Obj], options: Namespace) -> None:
         if "watch" in options.commands:
             agents = [o for o in stored if o["kind"] == "Pod" and _never_moves(o)]
             _time_watch(cluster, section, agents, options.seconds)
-        cluster.reset()
 
 
 def _never_moves(pod: Obj) -> bool:

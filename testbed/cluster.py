@@ -53,6 +53,7 @@ def running_cluster() -> Iterator["Cluster"]:
         try:
             yield cluster
         finally:
+            cluster.kill_started()
             cluster.kubelets.close()
 
 
@@ -81,13 +82,16 @@ class Cluster:
 
     def reset(self) -> None:
         """Back to an empty API server, with nothing else running."""
+        self.kill_started()
+        self.kubelets.use_defaults()
+        self._wipe()
+        self._wait_for_caches()
+
+    def kill_started(self) -> None:
         for process in self._started:
             with process:
                 process.kill()
         self._started.clear()
-        self.kubelets.use_defaults()
-        self._wipe()
-        self._wait_for_caches()
 
     def load(
         self,
