@@ -53,7 +53,7 @@ def land(
     wanted: Mask,
     ideal: Ideal | None,
 ) -> Blocked | None:
-    """Fills in the proposal's landing. The old pod must be on the board as it `leaves`."""
+    """Fills in the proposal's landing. To say why nothing fits, the old pod must be vacating."""
     board, goal = standing.board, proposal.case.goal
     proposal.good = wanted & runnable(board, standing.pod)
     good = proposal.good & prediction.feasible & memory_room(board, standing.pod)

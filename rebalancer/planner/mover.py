@@ -94,11 +94,14 @@ class Mover:
         for proposal in self._ways(permit, standing, why):
             if not permit.timeless and self._must_wait(permit, proposal):
                 return LATER
-            with self.board.state.vacating(standing.pod, standing.source, proposal.leaves):
-                if prediction is None or standing.minds_neighbours:
+            if prediction is None or standing.minds_neighbours:
+                with self.board.state.vacating(standing.pod, standing.source, proposal.leaves):
                     prediction = self.board.scheduler.predict(standing.newcomer)
-                if (refusal := land(proposal, standing, prediction, wanted, ideal)) is None:
-                    return proposal
+                    refusal = land(proposal, standing, prediction, wanted, ideal)
+            else:
+                refusal = land(proposal, standing, prediction, wanted, ideal)
+            if refusal is None:
+                return proposal
             blocked = refusal
             if (
                 refusal.reason is Reason.NO_FIT

@@ -14,11 +14,14 @@ def steer(
     board: Board, prediction: Prediction, good: Mask, avoided: Mask, most: int, margin: int
 ) -> tuple[Mask, Mask] | None:
     """The nodes to have our taint, at most `most` of them anew, and the likely landings then."""
-    if not np.count_nonzero((likely := prediction.likely(avoided, margin)) & ~good):
+    likely = prediction.likely(avoided, margin)
+    if not (count := np.count_nonzero(bad := likely & ~good)):
         return avoided, prediction.likely(avoided) if margin else likely
     if not prediction.steerable:
         return None
-    trial = avoided & (~good | board.held)
+    trial, counted = avoided & (~good | board.held), ~(avoided | board.idle)
+    if count > most and np.count_nonzero(bad & counted) > most and not (trial ^ avoided).any():
+        return None  # the first round would taint all of these, and more
     for _ in range(_ROUNDS):
         totals = prediction.totals(trial)
         bar = prediction.bar(among(good, totals))
@@ -27,7 +30,7 @@ def steer(
             return None if bar < 0 else (trial, prediction.likely(trial))
         fresh = rivals & ~trial & board.taintable
         trial = trial | fresh
-        if not np.count_nonzero(fresh) or np.count_nonzero(trial & ~avoided & ~board.idle) > most:
+        if not np.count_nonzero(fresh) or np.count_nonzero(trial & counted) > most:
             return None
     return None
 

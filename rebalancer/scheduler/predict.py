@@ -9,6 +9,7 @@ from rebalancer.cluster.marks import TAINT_KEY
 from rebalancer.cluster.podspec import PodSpec, Taint
 from rebalancer.policy.schema import Scoring
 from rebalancer.scheduler import filters
+from rebalancer.scheduler.load_scores import LoadScores
 from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.scheduler.nodes import Ints, Mask, Points, remembered, tolerates
 from rebalancer.scheduler.sampling import fewest_in_a_run, sample_size, search_orders, worst_best
@@ -33,7 +34,7 @@ class Scheduler:
     def __init__(
         self, state: ClusterState, named: Mapping[str, Scoring] | None = None, percent: int = 0
     ) -> None:
-        self.state = state
+        self.state, self.load = state, LoadScores(state)
         self.sample = sample_size(state.table.count, percent)
         self._scoring = _BUILT_IN | dict(named or {})
         self._rings: dict[bytes, Ints] = {}
@@ -99,7 +100,7 @@ class Prediction:
         self.sampled = bool(count > scheduler.sample)
         self._rings = scheduler.rings(feasible) if self.sampled else _NO_RING
         self.steerable = is_steerable(pod.spec)
-        self._scores = weighted_scores(scheduler.state, pod, feasible, scoring) if count else {}
+        self._scores = weighted_scores(scheduler.load, pod, feasible, scoring) if count else {}
         self._totals: dict[bytes, Points] = {}
         self._bars: dict[bytes, int] = {}
         self._base = among(feasible, sum(self._scores.values(), np.int16(0)))

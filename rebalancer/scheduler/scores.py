@@ -4,11 +4,11 @@ A score means nothing where the node is not `feasible`.
 """
 
 import numpy as np
-from msgspec.structs import replace
 
 from rebalancer.cluster.podspec import PodSpec
 from rebalancer.policy.schema import Scoring
 from rebalancer.scheduler.affinity import affinity_score
+from rebalancer.scheduler.load_scores import LoadScores
 from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.scheduler.nodes import Ints, Mask, NodeTable, Points
 from rebalancer.scheduler.spread import spread_score
@@ -41,40 +41,6 @@ def node_affinity_score(state: ClusterState, pod: Newcomer, feasible: Mask) -> P
     return (100 * weights // most).astype(np.int16)
 
 
-def allocation_score(state: ClusterState, pod: Newcomer, scoring: Scoring) -> Points:
-    spec = pod.spec
-    if spec.resources and state.version <= (1, 34):
-        spec = replace(spec, resources=None)  # this score overlooks a newcomer's pod-level requests
-    # Dividing floats is several times quicker, and exact at the sizes of real nodes.
-    counted = state.capacity - state.scored
-    counted -= state.vector(spec.scored_requests)[:2, None]
-    np.maximum(counted, 0.0, out=counted)
-    if scoring is Scoring.MOST_ALLOCATED:
-        counted = state.capacity - counted
-    counted *= 100.0
-    counted /= state.divisors
-    points = counted.astype(np.int16)
-    score: Points = (points[0] + points[1]) >> 1
-    return score
-
-
-def balance_score(state: ClusterState, pod: Newcomer) -> Points | None:
-    request = state.vector(pod.spec.requests)[:2, None]
-    if state.version >= (1, 33) and not np.count_nonzero(request):
-        return None
-
-    def balance(requested: Ints) -> Points:
-        shares = requested / state.divisors
-        np.minimum(shares, 1.0, out=shares)
-        score: Points = ((1.0 - np.abs(shares[0] - shares[1]) * 0.5) * 100.0).astype(np.int16)
-        return score
-
-    after = balance(state.requested[:2] + request)
-    if state.version < (1, 36):
-        return after
-    return 50 + (50 + after - balance(state.requested[:2])) // 2
-
-
 def image_score(state: ClusterState, pod: Newcomer) -> Points | None:
     table, containers = state.table, pod.spec.containers + pod.spec.init_containers
     total = None
@@ -94,15 +60,16 @@ def image_score(state: ClusterState, pod: Newcomer) -> Points | None:
 
 
 def weighted_scores(
-    state: ClusterState, pod: Newcomer, feasible: Mask, scoring: Scoring
+    load: LoadScores, pod: Newcomer, feasible: Mask, scoring: Scoring
 ) -> dict[str, Points]:
     """By plugin. TaintToleration is left to the caller, since steering changes it."""
+    state, (allocation, balance) = load.state, load.of(pod.spec, scoring)
     scores = (
         ("NodeAffinity", 2, node_affinity_score(state, pod, feasible)),
         ("InterPodAffinity", 2, affinity_score(state, pod, feasible)),
         ("PodTopologySpread", 2, spread_score(state, pod, feasible)),
-        (str(scoring), 1, allocation_score(state, pod, scoring)),
-        ("BalancedAllocation", 1, balance_score(state, pod)),
+        (str(scoring), 1, allocation),
+        ("BalancedAllocation", 1, balance),
         ("ImageLocality", 1, image_score(state, pod)),
     )
     return {

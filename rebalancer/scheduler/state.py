@@ -43,6 +43,7 @@ class ClusterState:
         self.avoided = table.where(lambda node: taint_mark(node) is not None)
         self.residents: list[dict[Pod, None]] = [{} for _ in table.names]  # those staying
         self.pending: list[Pod] = []
+        self.changed = array("i")  # the node of each pod that has come or gone, in turn
         self.ports: dict[tuple[str, int], Counter[tuple[int, str]]] = {}
         self.claim_users: dict[Key, list[int]] = {}
         self.claims_on: list[Counter[Key]] = [Counter() for _ in table.names]
@@ -75,6 +76,7 @@ class ClusterState:
     def add(self, pod: Pod, node: int, presence: Presence = Presence.STAYING) -> None:
         footprint = self.footprint(pod)
         self._held[:, node] += footprint
+        self.changed.append(node)
         if presence is Presence.STAYING:
             self._staying[:, node] += footprint
             self.residents[node][pod] = None
@@ -85,6 +87,7 @@ class ClusterState:
     def remove(self, pod: Pod, node: int, presence: Presence = Presence.STAYING) -> None:
         footprint = self.footprint(pod)
         self._held[:, node] -= footprint
+        self.changed.append(node)
         if presence is Presence.STAYING:
             self._staying[:, node] -= footprint
             del self.residents[node][pod]

@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 
 from rebalancer.cluster.workloads import Workloads
+from rebalancer.policy.schema import Scoring
 from rebalancer.scheduler import filters
 from rebalancer.scheduler.admission import Admission
 from rebalancer.scheduler.census import Presence
+from rebalancer.scheduler.load_scores import LoadScores
 from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.scheduler.predict import Scheduler
 from rebalancer.scheduler.sampling import fewest_in_a_run, sample_size, worst_best
@@ -198,3 +200,24 @@ def test_the_worst_sample_agrees_with_trying_every_window(seed):
     assert worst_best(np.array(scores), size) == min(map(max, windows))
     high = [sum(score > 50 for score in window) for window in windows]
     assert fewest_in_a_run(np.array(scores) > 50, size) == min(high)
+
+
+@pytest.mark.parametrize("version", [(1, 30), (1, 36)])
+def test_scores_that_are_kept_up_to_date_equal_fresh_ones(version):
+    dice, w = random.Random(1), World()
+    names = [f"n{number}" for number in range(200)]
+    for name in names:
+        w.node(name, cpu=dice.choice((2, 8)), memory=dice.choice((4, 32)))
+    for number in range(40):
+        size = {"cpu": dice.choice((0.1, 0.7)), "memory": dice.choice((0.2, 1))}
+        w.deployment(f"app{number}", dice.choices(names, k=10), **size)
+    state = ClusterState(dataclasses.replace(w.snapshot(), version=version))
+    homes = {pod: node for node, pods in enumerate(state.residents) for pod in pods}
+    kept = LoadScores(state)
+    for pod in dice.choices(list(homes), k=300):
+        state.remove(pod, homes[pod])
+        homes[pod] = dice.randrange(len(names))
+        state.add(pod, homes[pod])
+        scoring = dice.choice(list(Scoring))
+        fresh = LoadScores(state).of(pod.spec, scoring)
+        assert np.array_equal(kept.of(pod.spec, scoring), fresh)
