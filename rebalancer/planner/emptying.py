@@ -8,7 +8,7 @@ from rebalancer.planner import faults
 from rebalancer.planner.bookings import Bookings
 from rebalancer.planner.fleet import is_last_node, keeps_apart
 from rebalancer.planner.landing import Proposal, no_fit
-from rebalancer.planner.leeway import with_leeway
+from rebalancer.planner.leeway import Leeway
 from rebalancer.planner.methods import LATER
 from rebalancer.planner.mover import Permit
 from rebalancer.planner.reasons import Blocked
@@ -26,8 +26,7 @@ class Emptying:
     def __init__(self, selection: Selection) -> None:
         self.selection, self._board = selection, selection.board
         self.bookings = Bookings(selection.board, selection.bookings)
-        # As of each node's latest rehearsal: the pods with plenty of room, and those sure to land.
-        self._leeway: dict[Pod, bool] = {}
+        self._leeway = Leeway(selection, self.bookings)
 
     def leaving(self, node: int) -> list[Pod]:
         """The pods that we must move, the largest first."""
@@ -47,11 +46,9 @@ class Emptying:
         board.state.avoided = avoided | (board.idle & board.taintable)
         handed_over = filter(selection.stays_for_autoscaler, selection.tenants(node))
         pods = [*self.leaving(node), *handed_over]
-        for pod in pods:
-            self._leeway.pop(pod, None)
         if selection.whole_nodes:
-            self._leeway |= with_leeway(selection, self.bookings, node)
-        pods = [pod for pod in pods if not self._leeway.get(pod)]
+            self._leeway.review(node)
+        pods = [pod for pod in pods if not self._leeway.is_sure(pod)]
         workloads = set(map(board.workloads.of, pods))
         done: list[Step] = []
         for pod in waiting if workloads else ():
@@ -137,7 +134,7 @@ class Emptying:
         def whereabouts(other: Pod) -> int:
             # With room to spare they can give way. The scheduler too goes by where they are now,
             # and to steer it off a whole zone takes many taints.
-            booked = None if pod in self._leeway else bookings.get(other)
+            booked = None if self._leeway.has_room(pod) else bookings.get(other)
             return index[other.node] if booked is None else booked
 
         homes = [source]
