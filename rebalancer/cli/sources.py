@@ -53,6 +53,7 @@ def look_live(connection: Connection, policy: Policy, notes: list[str]) -> Sight
 
             store = await read_store(client, policy.state_namespace)
             snapshot = await observe(client, store, policy)
+            store.clear()
             told = notes + blind_spots(snapshot)
             found.append(Sight(snapshot, datetime.now(UTC), policy, told, client.context))
 

@@ -1,12 +1,13 @@
 """Pods. They are most of a cluster, so they are flattened and share what they can."""
 
 from datetime import UTC, datetime
+from itertools import starmap
 from sys import intern
 from typing import Any
 
 import msgspec
 from msgspec import Struct, field
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from rebalancer.cluster.meta import Condition, Meta, Object, OwnerReference, Wire
 from rebalancer.cluster.podspec import Container, PodSpec, Resources
@@ -51,7 +52,15 @@ class WirePod(Object):
 
 
 _encode = msgspec.msgpack.Encoder().encode
-_decode_status = msgspec.msgpack.Decoder(PodStatus).decode
+_decode_status = msgspec.msgpack.Decoder(
+    tuple[PodStatus, list[tuple[str, str, str, datetime | None]]]
+).decode
+
+
+def _pack(status: PodStatus) -> bytes:
+    """Without the names of the conditions' fields, which would be half of it."""
+    packed = _encode((replace(status, conditions=()), list(map(astuple, status.conditions))))
+    return bytes(memoryview(packed))  # a copy drops the encoder's spare room
 
 
 class Pod(Struct, eq=False, gc=False):
@@ -77,7 +86,8 @@ class Pod(Struct, eq=False, gc=False):
 
     @property
     def status(self) -> PodStatus:
-        return _decode_status(self.packed_status)
+        status, conditions = _decode_status(self.packed_status)
+        return replace(status, conditions=tuple(starmap(Condition, conditions)))
 
     @property
     def scored_requests(self) -> Amounts:
@@ -162,7 +172,7 @@ class PodFlattener:
             intern(status.phase),
             ready and not meta.deletion_timestamp,
             ready_changed or created,
-            _encode(status),
+            _pack(status),
         )
 
 

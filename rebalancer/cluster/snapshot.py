@@ -113,6 +113,12 @@ class Store:
         if len(self._flattener) > 4 * len(self.pods) + 10_000:
             self._flattener = PodFlattener()  # forget the parts of pods that are long gone
 
+    def clear(self) -> None:
+        """Frees its memory now: the traceback of a failed request may keep it alive."""
+        for table in self.tables.values():
+            table.clear()
+        self._flattener = PodFlattener()
+
     def snapshot(self, usage: Usage | None = None) -> Snapshot:
         def keyed(name: str) -> dict[Key, Any]:
             return self.tables[name].copy()
