@@ -24,6 +24,7 @@ from rebalancer.policy.documents import read_documents
 from rebalancer.report.blind_spots import HOW_TO_DUMP, OWNERS
 
 _MOST_NESTING = 4  # of lists within lists
+_BARREN_CHUNKS = 6  # with no item in this many, the first List has ended
 # A JSON string cannot hold a line break, so this matches only between two documents.
 _BETWEEN_DOCUMENTS = re.compile(rb"\}[ \t\r]*\n(?=\s*\{)")
 _KUBECTL_LIST = re.compile(rb'\{\s*"apiVersion": ?"v1",\s*"items": ?\[\s*\{\s*"apiVersion"')
@@ -104,17 +105,20 @@ class _Reader:
     def _take_while_reading(self, chunks: Iterator[bytes]) -> bytes:
         """Takes most items of kubectl's List, which is mostly indentation, and gives the rest."""
         first, rest = next(chunks, b""), io.BytesIO()
-        if not _KUBECTL_LIST.match(first):
-            rest.writelines(chain([first], chunks))
-            return rest.getvalue()
-        decoder: ListDecoder[Raw] = ListDecoder(Raw)
-        lines = 0
-        for chunk in chain([first], chunks):
-            lines += chunk.count(b"\n")
-            for item in decoder.feed(chunk):
-                self._take(item, _open(item), _MOST_NESTING - 1)
-        text = decoder.remainder()
-        return b"\n" * (lines - text.count(b"\n")) + text  # so that an error names the right line
+        chunks = chain([first], chunks)
+        if _KUBECTL_LIST.match(first):
+            decoder: ListDecoder[Raw] = ListDecoder(Raw)
+            lines = barren = 0
+            while barren < _BARREN_CHUNKS and (chunk := next(chunks, b"")):
+                lines, barren = lines + chunk.count(b"\n"), barren + 1
+                for item in decoder.feed(chunk):
+                    barren = 0
+                    self._take(item, _open(item), _MOST_NESTING - 1)
+            text = decoder.remainder()
+            rest.write(b"\n" * (lines - text.count(b"\n")))  # so that an error names the right line
+            rest.write(text)
+        rest.writelines(chunks)
+        return rest.getvalue()
 
     def _take(self, raw: Raw, envelope: _Envelope, nesting: int) -> None:
         items = envelope.items if isinstance(envelope.items, list) else []

@@ -133,7 +133,8 @@ class Mending(Pursuit):
         """`in_vain` has the nodes that its replicas have wanted and missed since one last moved."""
         board, wanted = self.board, complaint.wanted
         alike = (why for nodes, why in reversed(in_vain) if not np.count_nonzero(wanted & ~nodes))
-        if known := next(islice(alike, _REPLICAS_IN_VAIN - 1, None), None):
+        known = next(islice(alike, _REPLICAS_IN_VAIN - 1, None), None)
+        if known and wanted.any() and not standing.pod.spec.claims:
             return known
         result = self.mover.place(permit, standing, wanted, complaint.problem)
         sampled = board.table.count > board.scheduler.sample

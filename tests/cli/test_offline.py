@@ -86,12 +86,14 @@ def test_a_long_dump_gives_the_same_plan(cli, world, expected, path, form):
     assert cli("plan", "--from", path, *AT, "-o", "json").data == expected
 
 
-def test_kubectl_s_list_is_never_in_memory_whole(cli, world, expected, path):
-    path.write_text(pretty(padded(world.objects[1:], 40)) + pretty(world.objects[:1]))
+@pytest.mark.parametrize(("order", "share"), [(1, 0.25), (-1, 1.6)], ids=["first", "appended"])
+def test_a_long_list_is_held_once_at_most(cli, world, expected, path, order, share):
+    lists = [pretty(padded(world.objects[1:], 40)), pretty(world.objects[:1])]
+    path.write_text("".join(lists[::order]))
     tracemalloc.start()
     try:
         assert cli("plan", "--from", path, *AT, "-o", "json").data == expected
-        assert tracemalloc.get_traced_memory()[1] < path.stat().st_size / 4
+        assert tracemalloc.get_traced_memory()[1] < share * path.stat().st_size
     finally:
         tracemalloc.stop()
 
