@@ -135,7 +135,7 @@ class Mover:
 
         # For load, how cool the node is matters; for the other goals any good one will do.
         early = self.goal is Goal.BALANCE
-        if self.goal is Goal.CONSOLIDATE and self.board.table.count > self.board.scheduler.sample:
+        if self.goal is Goal.CONSOLIDATE and self.board.scheduler.samples:
             # There are thousands of these moves, and only a rare sample calls for many taints.
             early = True
             yield way(permit.methods[0], sparing=True)

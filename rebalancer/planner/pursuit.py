@@ -131,13 +131,12 @@ class Mending(Pursuit):
         in_vain: list[tuple[Mask, Blocked]],
     ) -> Proposal | Blocked:
         """`in_vain` has the nodes that its replicas have wanted and missed since one last moved."""
-        board, wanted = self.board, complaint.wanted
-        alike = (why for nodes, why in reversed(in_vain) if not np.count_nonzero(wanted & ~nodes))
-        known = next(islice(alike, _REPLICAS_IN_VAIN - 1, None), None)
-        if known and wanted.any() and not standing.pod.spec.claims:
-            return known
+        wanted, sampled = complaint.wanted, self.board.scheduler.samples
+        if in_vain and wanted.any() and not standing.pod.spec.claims:
+            alike = (why for was, why in reversed(in_vain) if not np.count_nonzero(wanted & ~was))
+            if known := next(islice(alike, _REPLICAS_IN_VAIN - 1, None), None):
+                return known
         result = self.mover.place(permit, standing, wanted, complaint.problem)
-        sampled = board.table.count > board.scheduler.sample
         if sampled and isinstance(result, Blocked) and result.reason is Reason.BAD_LANDING:
             in_vain.append((wanted, result))
         return result

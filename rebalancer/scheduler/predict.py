@@ -36,6 +36,7 @@ class Scheduler:
     ) -> None:
         self.state, self.load = state, LoadScores(state)
         self.sample = sample_size(state.table.count, percent)
+        self.samples = state.table.count > self.sample  # it may not score every node
         self._scoring = _BUILT_IN | dict(named or {})
         self._rings: dict[bytes, Ints] = {}
         if state.snapshot.openshift and state.snapshot.openshift.spec.profile.startswith("High"):
