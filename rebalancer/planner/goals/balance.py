@@ -246,7 +246,7 @@ class EvenLoad(Pursuit):
         gains = band.gain(source, relieved, band.level, band.measure(shares + change))
         wanted = (gains > 0) & self.mover.targets(standing)
         # On a large cluster the other pools are too many to steer off: a cool node there will do.
-        large = board.table.count > board.scheduler.sample and (wanted & group.nodes).any()
+        large = board.scheduler.samples and (wanted & group.nodes).any()
         wanted &= self._spread if large else group.nodes
         left = board.table.named(board.progress.left.get(standing.workload.id, ()))
         if (wanted & left).any() and not self._undoes(band):
