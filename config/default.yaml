@@ -93,6 +93,7 @@ limits:
   deadline: 30m
   failures: 3             # this many failed moves stop a run
   startTimeout: 2m        # the least wait for a new pod
+  soak: 1m                # for a workload's first new pod to stay Ready before it is trusted
   gracePeriodSeconds: null  # null is the pod's own
 
 # Other schedulers, such as {bin-packer: MostAllocated}. Pods of an unknown one stay.

@@ -5,7 +5,7 @@ import socket
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -14,7 +14,7 @@ from cyclopts import Parameter, Token
 from rebalancer.errors import InputError
 from rebalancer.planner.request import Request
 from rebalancer.policy.schema import Goal, Scope
-from rebalancer.policy.values import Query
+from rebalancer.policy.values import Query, parse_duration
 
 
 def _not_empty(_type: object, tokens: Sequence[Token]) -> str:
@@ -113,6 +113,8 @@ class Selection:
     """Spread onto these nodes: new, names separated by commas, or a label selector."""
     max_moves: Annotated[int | None, Parameter(metavar="N")] = None
     """Make at most this many moves."""
+    soak: Annotated[Text, Parameter(metavar="DURATION")] = ""
+    """How long a workload's first new pod must stay Ready, in place of limits.soak."""
 
     def request(self) -> Request:
         goals = _listed("--only", self.only)
@@ -126,7 +128,16 @@ class Selection:
             pod_selector=_query("--selector", self.selector),
             node_selector=_query("--node-selector", self.node_selector),
         )
-        return Request(frozenset(map(Goal, goals)), self.onto, self.max_moves, scope, own_pod())
+        only = frozenset(map(Goal, goals))
+        soak = duration("--soak", self.soak) if self.soak else None
+        return Request(only, self.onto, self.max_moves, scope, own_pod(), soak)
+
+
+def duration(option: str, text: str) -> timedelta:
+    try:
+        return parse_duration(text)
+    except InputError as error:
+        raise InputError(f"{option}: {error}") from None
 
 
 def _listed(option: str, values: tuple[str, ...]) -> tuple[str, ...]:

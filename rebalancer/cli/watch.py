@@ -8,9 +8,8 @@ from cyclopts import Parameter
 
 from rebalancer.cli.files import STREAM, read_policy
 from rebalancer.cli.logs import configure_logs
-from rebalancer.cli.options import Connection, Selection
+from rebalancer.cli.options import Connection, Selection, duration
 from rebalancer.errors import InputError
-from rebalancer.policy.values import parse_duration
 
 
 def watch(
@@ -60,10 +59,6 @@ def watch(
 
 
 def _interval(text: str) -> timedelta:
-    try:
-        interval = parse_duration(text)
-    except InputError as error:
-        raise InputError(f"--interval: {error}") from None
-    if interval < timedelta(seconds=1):
+    if (interval := duration("--interval", text)) < timedelta(seconds=1):
         raise InputError(f"--interval {text!r}: give at least 1s")
     return interval

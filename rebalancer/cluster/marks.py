@@ -19,6 +19,7 @@ TEMPLATE_HASH = "pod-template-hash"
 # Annotations that users set, on a pod, its template, its Deployment or its namespace.
 PROTECT = "rebalancer/protect"  # "true": never move it
 ALLOW = "rebalancer/allow"  # protections to lift, by name, separated by commas
+SOAK = "rebalancer/soak"  # a duration, in place of limits.soak
 SILENCE = "rebalancer/silence"  # audit findings to leave out, by id, separated by commas
 
 

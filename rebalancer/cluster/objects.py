@@ -162,7 +162,18 @@ class ScaleTarget(Wire):
     name: str = ""
 
 
+class MetricSource(Wire):
+    name: str = ""  # of a resource, such as memory
+
+
+class HpaMetric(Wire):
+    type: str = ""
+    resource: MetricSource | None = None
+    container_resource: MetricSource | None = None
+
+
 class HpaSpec(Wire):
+    metrics: tuple[HpaMetric, ...] = ()
     scale_target_ref: ScaleTarget = field(default_factory=ScaleTarget)
     min_replicas: int = 1
     max_replicas: int = 1
@@ -174,6 +185,7 @@ class Hpa(Object):
 
 class ServiceSpec(Wire):
     selector: dict[str, str] = {}
+    external_traffic_policy: str = ""
 
 
 class Service(Object):

@@ -20,6 +20,7 @@ LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
 class StateDetail(Wire, gc=False):
     reason: str = ""
     exit_code: int | None = None
+    finished_at: datetime | None = None
 
 
 class ContainerState(Wire, gc=False):
@@ -31,6 +32,7 @@ class ContainerStatus(Wire, gc=False):
     name: str = ""
     restart_count: int = 0
     state: ContainerState | None = None
+    last_state: ContainerState | None = None
     resources: Resources | None = None
     allocated_resources: Quantities | None = None
 

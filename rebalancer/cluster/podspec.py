@@ -114,7 +114,12 @@ class Port(Wire, gc=False):
 class Mount(Wire, gc=False):
     name: str
     mount_path: str = ""
+    sub_path: str = ""
     read_only: bool = False
+
+
+class Probe(Wire, frozen=True, gc=False):  # type: ignore[misc]
+    """Only whether a container has one matters."""
 
 
 class Container(Wire, gc=False):
@@ -124,6 +129,7 @@ class Container(Wire, gc=False):
     ports: tuple[Port, ...] = ()
     volume_mounts: tuple[Mount, ...] = ()
     restart_policy: str = ""
+    readiness_probe: Probe | None = None
 
 
 class VolumeSource(Wire, gc=False):
@@ -134,6 +140,7 @@ class VolumeSource(Wire, gc=False):
     claim_name: str = ""
     driver: str = ""
     volume_handle: str = ""
+    read_only: bool = False
 
 
 class Volume(Wire, gc=False):
@@ -148,6 +155,17 @@ class Volume(Wire, gc=False):
     azure_disk: VolumeSource | None = None
     rbd: VolumeSource | None = None
     iscsi: VolumeSource | None = None
+    nfs: VolumeSource | None = None
+    azure_file: VolumeSource | None = None
+    cephfs: VolumeSource | None = None
+    glusterfs: VolumeSource | None = None
+    flex_volume: VolumeSource | None = None
+
+    @property
+    def inline_share(self) -> VolumeSource | None:
+        """Storage that is named without a claim, and that two nodes can mount at once."""
+        share = self.nfs or self.azure_file or self.cephfs or self.glusterfs
+        return share or self.flex_volume or self.csi
 
     @property
     def inline_disk(self) -> bool:
@@ -158,7 +176,7 @@ class Volume(Wire, gc=False):
     def holds_data(self) -> bool:
         """False of tokens, ConfigMaps and Secrets, which are the same on any node."""
         local = self.empty_dir or self.host_path or self.ephemeral
-        return bool(local or self.persistent_volume_claim or self.csi or self.inline_disk)
+        return bool(local or self.persistent_volume_claim or self.inline_share or self.inline_disk)
 
 
 class Named(Wire, gc=False):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from rebalancer.cluster.usage import Usage
 from rebalancer.planner.reasons import Blocked
@@ -16,6 +16,7 @@ class Request:
     max_moves: int | None = None
     scope: Scope = field(default_factory=Scope)  # within the policy's
     own_pod: tuple[str, str] | None = None  # namespace and name, when run in the cluster
+    soak: timedelta | None = None  # in place of the policy's
 
 
 @dataclass

@@ -203,6 +203,8 @@ FIELDS: dict[str, dict[str, str]] = {
         "deadline": "A run starts no move after this long.",
         "failures": "This many failed moves stop a run.",
         "startTimeout": "The least time that a new pod is given to become Ready.",
+        "soak": "How long a workload's first replacement in a run must stay Ready, with no "
+        "restart, before it is trusted. The annotation rebalancer/soak sets it for one workload.",
         "gracePeriodSeconds": "The grace period of an evicted pod. Unset: its own.",
     },
     "UsageSettings": {

@@ -225,6 +225,7 @@ class Limits(Section, frozen=True):
     deadline: Duration = Duration(minutes=30)
     failures: Positive = 3  # this many stop a run
     start_timeout: Duration = Duration(minutes=2)  # the least wait for a new pod
+    soak: Duration = Duration(seconds=60)  # for a workload's first new pod to stay Ready
     grace_period_seconds: Count | None = None  # None: the pod's own
 
 
