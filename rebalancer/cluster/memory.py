@@ -23,6 +23,7 @@ class Subject(StrEnum):
     WORKLOAD = "workload"  # named namespace/Kind/name
     POOL = "pool"  # packing is backed off there
     NAMESPACE = "namespace"  # its node selector is not enforced
+    NODE = "node"  # pods do not start there, so none is sent
 
 
 class Backoff(Struct, rename="camel"):
@@ -58,12 +59,21 @@ class HotSpell(Struct, array_like=True):
     seen: datetime
 
 
+class Drift(Struct, array_like=True):
+    """A new pod of this workload would not run what its old pods run."""
+
+    revision: str  # of the workload's template; another one ends the drift
+    why: str
+    at: datetime
+
+
 class Memory(Struct, rename="camel"):
     version: int = VERSION
     backoffs: list[Backoff] = []
     landings: list[Landing] = []
     drains: list[Drain] = []
     hot: dict[str, HotSpell] = {}
+    drifted: dict[str, Drift] = {}  # by workload, until it is gone or has another revision
 
     def backed_off(self, subject: Subject, name: str, why: str, now: datetime) -> "Memory":
         """With one more failure: an hour at first, and twice as long each time after."""
@@ -84,6 +94,7 @@ class Memory(Struct, rename="camel"):
             landings=[landing for landing in self.landings if landing.at > now - KEPT_FOR],
             drains=[drain for drain in self.drains if drain.at > now - KEPT_FOR],
             hot={node: spell for node, spell in self.hot.items() if spell.seen > now - KEPT_FOR},
+            drifted=self.drifted,
         )
         while len(text := msgspec.json.encode(kept)) > MAX_BYTES:
             kept = Memory(
@@ -91,6 +102,7 @@ class Memory(Struct, rename="camel"):
                 landings=kept.landings[len(kept.landings) // 4 + 1 :],
                 drains=kept.drains[len(kept.drains) // 4 + 1 :],
                 hot=dict(list(kept.hot.items())[len(kept.hot) // 4 + 1 :]),
+                drifted=dict(list(kept.drifted.items())[len(kept.drifted) // 10 + 1 :]),
             )
         return text.decode()
 

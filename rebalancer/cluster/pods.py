@@ -1,6 +1,6 @@
 """Pods. They are most of a cluster, so they are flattened and share what they can."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import starmap
 from sys import intern
 from typing import Any
@@ -15,6 +15,7 @@ from rebalancer.cluster.quantities import CPU, MEMORY, Amounts, Quantities, nano
 from rebalancer.cluster.sharing import Parts
 
 LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
+RECENT_RESTART = timedelta(minutes=10)
 
 
 class StateDetail(Wire, gc=False):
@@ -85,6 +86,7 @@ class Pod(Struct, eq=False, gc=False):
     ready: bool  # and not being deleted
     ready_changed: datetime
     packed_status: bytes
+    restarted: datetime | None = None  # when one of its containers last did
 
     @property
     def status(self) -> PodStatus:
@@ -175,7 +177,27 @@ class PodFlattener:
             ready and not meta.deletion_timestamp,
             ready_changed or created,
             _pack(status),
+            _last_restart(status, ready_changed or created),
         )
+
+
+def available(pod: Pod, min_ready_seconds: float, now: datetime) -> bool:
+    """Whether it can be relied on to serve while a sibling is taken down."""
+    if not pod.ready or (pod.restarted and now - pod.restarted < RECENT_RESTART):
+        return False
+    # A node's clock may be ahead of ours, so the times are compared only when it matters.
+    return not min_ready_seconds or (now - pod.ready_changed).total_seconds() >= min_ready_seconds
+
+
+def _last_restart(status: PodStatus, ready_changed: datetime) -> datetime | None:
+    """The kubelet forgets when a container ended once it is collected. Readiness then tells."""
+    last = None
+    for container in status.container_statuses + status.init_container_statuses:
+        if container.restart_count:
+            ended = container.last_state and container.last_state.terminated
+            at = (ended and ended.finished_at) or ready_changed
+            last = max(at, last or at)
+    return last
 
 
 def _drop_dataless_volumes(spec: PodSpec) -> None:
