@@ -6,6 +6,7 @@ from functools import reduce
 
 import numpy as np
 
+from rebalancer.autoscaler.taints import is_lasting as is_lasting
 from rebalancer.cluster.podspec import Taint
 from rebalancer.cluster.selectors import equalities, selector_text
 from rebalancer.planner.board import Board
@@ -16,24 +17,6 @@ from rebalancer.scheduler.census import Presence
 from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.scheduler.nodes import Ints, Mask
 
-# These bar a landing, but come and go by themselves, so they are no reason to leave.
-_PASSING_TAINTS = (
-    "node.kubernetes.io/",
-    "node.cloudprovider.kubernetes.io/",
-    "node.cluster.x-k8s.io/",
-    "ToBeDeletedByClusterAutoscaler",
-    "DeletionCandidateOfClusterAutoscaler",
-    "karpenter.sh/disrupt",
-    "karpenter.sh/unregistered",
-    "startup-taint.cluster-autoscaler.kubernetes.io/",
-    "status-taint.cluster-autoscaler.kubernetes.io/",
-    "ignore-taint.cluster-autoscaler.kubernetes.io/",
-    "cloud.google.com/impending-node-termination",
-    "node.gke.io/balloon-pod-resize",
-    "aws-node-termination-handler/",
-    "cni.istio.io/not-ready",
-)
-
 
 @dataclass(frozen=True, slots=True)
 class Fault:
@@ -41,12 +24,6 @@ class Fault:
     cost: Ints | Mask  # by node; above 0 where the rule is broken
     text: str
     pool_rule: PoolRule | None = None
-
-
-def is_lasting(taint: Taint) -> bool:
-    if (taint.key, taint.value) == ("eks.amazonaws.com/nodegroup", "unschedulable"):
-        return False  # EKS is updating the group, and will drain the node itself
-    return not taint.key.startswith(_PASSING_TAINTS) and not taint.key.endswith("/agent-not-ready")
 
 
 def chosen(taints: list[Taint], settings: Rules | Preferences) -> list[Taint]:
