@@ -7,8 +7,8 @@ from dataclasses import replace
 from rebalancer.cli.dumps import read_dumps
 from rebalancer.cluster.kinds import DEFAULT_HOME
 from rebalancer.kube.listing import bulk_load
-from rebalancer.planner.planner import Planner
 from rebalancer.planner.request import Progress, Request
+from rebalancer.planner.waves import Planner
 from rebalancer.policy.schema import Policy
 
 

@@ -23,8 +23,8 @@ from rebalancer.cluster.snapshot import Snapshot
 from rebalancer.executor.holds import HOLD_FOR, record_drains, review_drains
 from rebalancer.executor.taints import STEER_FOR
 from rebalancer.planner.plan import HandOver, Method, Move, Refusal
-from rebalancer.planner.planner import Planner
 from rebalancer.planner.request import Progress, Request
+from rebalancer.planner.waves import Planner
 from rebalancer.policy.schema import Policy
 
 WAVE = timedelta(seconds=20)

@@ -10,7 +10,7 @@ from rebalancer.audit.platforms import Platform, platform_of
 from rebalancer.autoscaler import drain
 from rebalancer.autoscaler.pools import HOURS_A_MONTH
 from rebalancer.autoscaler.status import read_status
-from rebalancer.cluster.meta import Meta
+from rebalancer.cluster.meta import Meta, OwnerReference
 from rebalancer.cluster.objects import Hpa, Namespace, PodOwner
 from rebalancer.cluster.pods import LONG_AGO, Pod
 from rebalancer.cluster.podspec import PodSpec, Taint, Toleration
@@ -188,7 +188,8 @@ class Survey:
         return {workload.id: workload for workload in found}
 
     def _without_pods(self, kind: str, owner: PodOwner) -> Workload:
-        workload = Workload(owner.namespace, kind, owner.name, kind, owner)
+        reference = OwnerReference(kind, owner.name, owner.metadata.uid)
+        workload = Workload(owner.namespace, kind, owner.name, reference, owner)
         if kind == "ReplicaSet" and (parent := owner.metadata.controller):
             workload.kind, workload.name = parent.kind, parent.name
             if parent.kind == "Deployment":

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 
 from rebalancer.cluster.marks import is_detached
-from rebalancer.cluster.meta import Object
-from rebalancer.cluster.objects import Deployment, PodOwner, ReplicationController, scaled
+from rebalancer.cluster.meta import Object, OwnerReference
+from rebalancer.cluster.objects import Deployment
+from rebalancer.cluster.owners import Controller as Controller
+from rebalancer.cluster.owners import Owner, describe_owner, is_changing, is_updating
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.snapshot import Snapshot
-
-Controller = PodOwner | ReplicationController
 
 
 @dataclass(eq=False, slots=True)
@@ -19,12 +19,17 @@ class Workload:
     namespace: str
     kind: str  # of the top owner; "Pod" for a pod that has none
     name: str
-    controller_kind: str = ""
+    reference: OwnerReference | None = None  # its pods', to their controller
     controller: Controller | None = None  # None: gone, or a kind that we do not read
     deployment: Deployment | None = None
     in_rollout: bool = False
     pods: list[Pod] = field(default_factory=list)  # not finished, and not being deleted
     ready: int = 0  # of `pods`
+    _owner: Owner | None = None
+
+    @property
+    def controller_kind(self) -> str:
+        return self.reference.kind if self.reference else ""
 
     @property
     def id(self) -> str:
@@ -39,20 +44,14 @@ class Workload:
         return self.controller.spec.replicas if self.controller else len(self.pods)
 
     @property
-    def max_unavailable(self) -> int:
-        """How many pods its own rollouts may take down at once."""
-        if not self.deployment or self.deployment.spec.strategy.type != "RollingUpdate":
-            return 1
-        rolling = self.deployment.spec.strategy.rolling_update
-        allowed = scaled(rolling.max_unavailable, self.replicas, round_up=False)
-        return allowed or (0 if self.max_surge else 1)
-
-    @property
-    def max_surge(self) -> int:
-        if not self.deployment or self.deployment.spec.strategy.type != "RollingUpdate":
-            return 0
-        rolling = self.deployment.spec.strategy.rolling_update
-        return scaled(rolling.max_surge, self.replicas, round_up=True)
+    def owner(self) -> Owner:
+        if self._owner is None:
+            if self.reference and self.controller:
+                self._owner = describe_owner(self.reference, self.controller, self.deployment)
+            else:
+                no_surge = f"it belongs to a {self.kind}, not a Deployment"
+                return Owner(self.controller_kind, len(self.pods), no_surge=no_surge)
+        return self._owner
 
 
 class Workloads:
@@ -94,7 +93,7 @@ class Workloads:
         snapshot, owner, namespace = self._snapshot, pod.owner, pod.namespace
         if owner is None:
             return Workload(namespace, "Pod", pod.name)
-        workload = Workload(namespace, owner.kind, owner.name, owner.kind)
+        workload = Workload(namespace, owner.kind, owner.name, owner)
         controller: Controller | None = None
         match owner.kind if owner.api_version in ("", "v1", "apps/v1") else "":
             case "ReplicaSet":
@@ -110,26 +109,12 @@ class Workloads:
         if not controller.metadata.deletion_timestamp:
             workload.controller = controller
         if owner.kind == "StatefulSet":
-            workload.in_rollout = _is_updating(controller)
+            workload.in_rollout = is_updating(controller)
         elif owner.kind != "DaemonSet" and (parent := controller.metadata.controller):
             workload.kind, workload.name = parent.kind, parent.name
             workload.in_rollout = self._active.get(parent.uid, 0) > 1
             deployment = snapshot.deployments.get((namespace, parent.name))
             if deployment and deployment.metadata.uid == parent.uid:
                 workload.deployment = deployment
-                workload.in_rollout |= _is_changing(deployment, controller)
+                workload.in_rollout |= is_changing(deployment, controller)
         return workload
-
-
-def _is_changing(deployment: Deployment, replica_set: Controller) -> bool:
-    """Its controller has yet to act on an edit, which may be a rollout or a new size."""
-    unseen = 0 < deployment.status.observed_generation < deployment.metadata.generation
-    resized = deployment.spec.replicas != replica_set.spec.replicas
-    return unseen or resized or bool(deployment.metadata.deletion_timestamp)
-
-
-def _is_updating(stateful_set: Controller) -> bool:
-    strategy = getattr(stateful_set.spec, "update_strategy", None)
-    if strategy and strategy.type == "OnDelete":
-        return False  # its revisions can differ for ever
-    return stateful_set.status.current_revision != stateful_set.status.update_revision

@@ -29,8 +29,9 @@ from rebalancer.kube.tasks import alongside
 from rebalancer.kube.usage import read_usage
 from rebalancer.planner.marks import find_marks
 from rebalancer.planner.plan import Mark, Plan
-from rebalancer.planner.planner import Planner, make_plan
+from rebalancer.planner.planner import make_plan
 from rebalancer.planner.request import Progress, Request
+from rebalancer.planner.waves import Planner
 from rebalancer.policy.schema import Policy
 
 

@@ -22,9 +22,9 @@ from rebalancer.executor.rights import Rights, no_eviction
 from rebalancer.executor.session import Session
 from rebalancer.kube.tasks import task_group
 from rebalancer.planner.plan import Method, Move
-from rebalancer.planner.planner import Planner
 from rebalancer.planner.reasons import Blocked, Reason
 from rebalancer.planner.request import Progress, Verdict
+from rebalancer.planner.waves import Planner
 
 _MOST_SKIPS = 3  # of one workload in a run, because the cluster had changed
 

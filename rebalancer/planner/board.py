@@ -20,6 +20,7 @@ from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.podspec import PodSpec
 from rebalancer.cluster.snapshot import Key, Snapshot
 from rebalancer.cluster.workloads import Workload, Workloads
+from rebalancer.planner.move import Caution
 from rebalancer.planner.readings import Readings
 from rebalancer.planner.request import Progress, Request
 from rebalancer.planner.scopes import Reach, resolve_onto
@@ -44,7 +45,7 @@ class Flight:
     budgets: Counter[Key] = field(default_factory=Counter)
     quota: dict[str, list[PodSpec]] = field(default_factory=dict)  # by namespace
     arrivals: set[Pod] = field(default_factory=set)
-    sources: set[int] = field(default_factory=set)
+    sources: Counter[int] = field(default_factory=Counter)
     leaving: list[tuple[Pod, int, Presence]] = field(default_factory=list)
 
 
@@ -68,6 +69,7 @@ class Board:
         self.backoffs = {subject: snapshot.memory.active(subject, now) for subject in Subject}
         self.admission = Admission(snapshot, frozenset(self.backoffs[Subject.NAMESPACE]))
         self.flight = Flight()
+        self.caution, self.capped = Caution(), True
         self.changes = 0  # how many moves have been made on this board
 
         self.onto = resolve_onto(table, request.onto, progress.started) if request.onto else None

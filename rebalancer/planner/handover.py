@@ -35,7 +35,7 @@ def is_emptied(board: Board, node: int) -> bool:
     """All that is left on it, the autoscaler can drain."""
     if board.occupants[node] and not all(is_handed_over(board, pod) for pod in board.tenants(node)):
         return False
-    return node not in board.flight.sources
+    return not board.flight.sources[node]
 
 
 def hand_overs(board: Board, emptied: list[int]) -> list[HandOver]:

@@ -7,10 +7,15 @@ from datetime import timedelta
 from rebalancer.cluster.pods import Pod
 from rebalancer.planner.board import Board
 from rebalancer.planner.reasons import Blocked, Reason
-from rebalancer.policy.schema import Goal
+from rebalancer.policy.schema import Goal, Policy
 
 Count = tuple[str, ...]
 _LEAST_IN_FLIGHT = 20
+
+
+def in_flight(policy: Policy, nodes: int) -> int:
+    """The most moves that are under way at once, not counting those that only soak."""
+    return policy.limits.in_flight or max(_LEAST_IN_FLIGHT, nodes // 10)
 
 
 def counts_for(pod: Pod, goal: Goal) -> list[Count]:
@@ -22,7 +27,7 @@ class Limiter:
     def __init__(self, board: Board) -> None:
         self._board = board
         limits = board.policy.limits
-        self.in_flight = limits.in_flight or max(_LEAST_IN_FLIGHT, board.table.count // 10)
+        self.in_flight = in_flight(board.policy, board.table.count)
         self._past_hour: Counter[Count] = Counter()
         for landing in board.snapshot.memory.landings:
             if board.now - timedelta(hours=1) < landing.at < board.progress.started:

@@ -51,7 +51,7 @@ class Methods:
         lone = workload.ready < 2
         no_quota = self._no_quota(case)
         may_evict = spare > 0 and (not lone or Protection.DOWNTIME in case.lifted)
-        gentle = workload.max_unavailable > 0 and not self._at_hpa_maximum(case)
+        gentle = workload.owner.max_unavailable > 0 and not self._at_hpa_maximum(case)
         if may_evict and gentle and not lone and not no_quota:
             return [Method.EVICT]
         no_surge = self.no_surge(case) or no_quota or ("its PDB is short" if spare < 0 else "")
@@ -74,16 +74,19 @@ class Methods:
             return False
         if case.pod in flight.arrivals:
             return True
+        flowing = not self._board.capped and workload.id not in self._board.progress.proven
+        if flowing and flight.workloads[workload]:
+            return True
         if flight.workloads[workload] >= max(1, workload.replicas // 10):
             return True
         if flight.quota.get(workload.namespace) and self._no_quota(case, in_flight=True):
             return True
         if method is Method.EVICT and flight.evictions[workload] >= max(
-            1, workload.max_unavailable
+            1, workload.owner.max_unavailable
         ):
             return True
         surges = flight.workloads[workload] - flight.evictions[workload]
-        if method is Method.SURGE and surges >= max(1, workload.max_surge):
+        if method is Method.SURGE and surges >= max(1, workload.owner.max_surge):
             return True
         if not case.pod.ready or not flight.budgets:
             return False
@@ -118,12 +121,10 @@ class Methods:
     def no_surge(self, case: Case) -> str:
         """Why no extra pod may run for a while, or ""."""
         board, pod, workload = self._board, case.pod, case.workload
-        if not workload.deployment or TEMPLATE_HASH not in pod.labels:
-            return f"it belongs to a {workload.kind}, not a Deployment"
-        if (strategy := workload.deployment.spec.strategy.type) != "RollingUpdate":
-            return f"its Deployment's strategy is {strategy}"
-        if not workload.max_surge:
-            return "its Deployment's maxSurge is 0"
+        if workload.owner.no_surge:
+            return workload.owner.no_surge
+        if TEMPLATE_HASH not in pod.labels:
+            return f"it lacks the label {TEMPLATE_HASH}"
         if not board.policy.methods.surge:
             return "surging is off in the policy, or patching pods is not permitted"
         for name in pod.spec.claims:

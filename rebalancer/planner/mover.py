@@ -101,7 +101,7 @@ class Mover:
             else:
                 refusal = land(proposal, standing, prediction, wanted, ideal)
             if refusal is None:
-                return proposal
+                return LATER if not permit.timeless and self._too_bold(proposal) else proposal
             blocked = refusal
             if (
                 refusal.reason is Reason.NO_FIT
@@ -116,6 +116,14 @@ class Mover:
         # Each sample starts where the last one ended, so this many see every node, twice over.
         tries = 2 * -(-nodes // sample)
         return tries if nodes > sample and self.methods.may_redraw(permit.case, tries) else 0
+
+    def _too_bold(self, way: Proposal) -> bool:
+        caution = self.board.caution
+        if caution.surge_only and way.method is not Method.SURGE:
+            return True
+        if not caution.nodes or way.likely is None:
+            return False
+        return bool((way.likely & self.board.table.named(caution.nodes)).any())
 
     def _must_wait(self, permit: Permit, way: Proposal) -> bool:
         """`hindrance` has answered only for one try of the first method."""

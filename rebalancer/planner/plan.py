@@ -19,7 +19,7 @@ class Method(StrEnum):
     SURGE = "surge"
 
 
-class Move(Data, frozen=True):
+class MoveSummary(Data, frozen=True):
     namespace: str
     pod: str
     uid: str
@@ -33,6 +33,10 @@ class Move(Data, frozen=True):
     steer: tuple[str, ...]  # the nodes that get a steering taint for it
     wave: int
     tries: int = 1  # how many new pods a surge may make, until one lands well
+    soak: float = 0  # seconds for its replacement to stay Ready; 0 once its workload is proven
+
+
+Move = MoveSummary
 
 
 class Refusal(Data, frozen=True):
@@ -99,7 +103,7 @@ class PoolSummary(Data, frozen=True):
 
 class Plan(Data, frozen=True):
     created: datetime
-    moves: list[Move]
+    moves: list[MoveSummary]
     refusals: list[Refusal]
     freed: list[Hold]
     hand_overs: list[HandOver]

@@ -1,266 +1,171 @@
-"""The planner gives one move at a time, and is told where each landed.
+"""The planner gives one move at a time, and is told where each landed and when it ended."""
 
-A run tells it the real landings. `make_plan` tells it the predicted ones, so a dry run is the
-same plan, not executed.
-"""
-
-from collections import Counter
+import dataclasses
 from collections.abc import Iterator
 from datetime import datetime
 
-import msgspec
-import numpy as np
+from msgspec.structs import replace
 
-from rebalancer.cluster.memory import HotSpell, Subject
+from rebalancer.cluster.memory import HotSpell
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.snapshot import Snapshot
-from rebalancer.planner import handover
-from rebalancer.planner.board import Board
-from rebalancer.planner.goals.apart import ReplicasApart
-from rebalancer.planner.goals.balance import EvenLoad
-from rebalancer.planner.goals.consolidate import Consolidation
-from rebalancer.planner.goals.preferences import NodePreferences
-from rebalancer.planner.goals.retire import Retirement
-from rebalancer.planner.goals.rules import HardRules
-from rebalancer.planner.landing import Proposal
-from rebalancer.planner.limits import Limiter, counts_for
-from rebalancer.planner.methods import Methods
-from rebalancer.planner.mover import Mover
-from rebalancer.planner.plan import HandOver, Hold, Method, Move, Plan, Refusal
-from rebalancer.planner.pursuit import Pursuit
-from rebalancer.planner.reasons import Blocked, Reason
-from rebalancer.planner.request import Progress, Request, Verdict
-from rebalancer.planner.summary import Summary
+from rebalancer.planner import waves
+from rebalancer.planner.limits import in_flight
+from rebalancer.planner.move import Caution, Move, NodeSet, Placement, Preconditions
+from rebalancer.planner.plan import HandOver, Hold, MoveSummary, Refusal
+from rebalancer.planner.reasons import Blocked
+from rebalancer.planner.request import Progress, Request
+from rebalancer.planner.waves import make_plan
 from rebalancer.policy.schema import Goal, Policy
-from rebalancer.scheduler.nodes import Mask
+from rebalancer.scheduler.census import Presence
 
-_PURSUITS = {
-    Goal.RULES: HardRules,
-    Goal.PREFERENCES: NodePreferences,
-    Goal.APART: ReplicasApart,
-    Goal.BALANCE: EvenLoad,
-    Goal.RETIRE: Retirement,
-}
+__all__ = ["Planner", "in_flight", "make_plan"]
+
+
+@dataclasses.dataclass
+class _UnderWay:
+    move: Move
+    old: Pod
+    new: Pod | None
+    leaves: Presence | None
 
 
 class Planner:
-    def __init__(
-        self,
-        snapshot: Snapshot,
-        policy: Policy,
-        now: datetime,
-        request: Request,
-        progress: Progress,
-    ) -> None:
-        self.board = board = Board(snapshot, policy, now, request, progress)
-        self._limiter, methods = Limiter(board), Methods(board)
-        self._pursuits: list[Pursuit] = []
-        self._consolidation: Consolidation | None = None
-        for goal in Goal:
-            movers = [
-                Mover(board, methods, self._limiter, profile, goal)
-                for profile in policy.effective_profiles
-                if getattr(profile.goals, goal).enabled and goal in (request.only or Goal)
-            ]
-            if goal is not Goal.CONSOLIDATE:
-                self._pursuits += map(_PURSUITS[goal], movers)
-            elif movers and board.onto is None:
-                self._consolidation = Consolidation(movers)
-                self._pursuits.append(self._consolidation)
-        self._proposal: Proposal | None = None
-        self._scanned = 0  # the board's count of changes when the goals last looked at everything
+    """One for a whole run. Call `observe` first."""
 
-    def wave(self) -> Iterator[Move]:
-        """Call `landed` or `abandon` for each move before asking for the next."""
-        board = self.board
-        yield from self._pass()
-        if not board.flight.count and self._scanned != board.changes:
-            self._scanned = board.changes
-            for pursuit in self._pursuits:
-                pursuit.reset()
-            yield from self._pass()
-        if self._consolidation:
-            self._consolidation.remember()
-        board.progress.waves += bool(board.flight.count)
-        board.state.avoided = (board.state.avoided & board.idle) | (board.held & board.taintable)
+    def __init__(self, policy: Policy, request: Request, started: datetime) -> None:
+        self.policy = policy  # a change counts from the next `observe`
+        self._request, self._progress = request, Progress(started)
+        self._under_way: dict[str, _UnderWay] = {}
+        self._moves: Iterator[MoveSummary] | None = None
+        self._restart = False
 
-    def settles_for(self, node: str) -> bool:
-        """Whether the move under way keeps a replacement there, although it has tries left."""
-        sought = self._proposal.sought if self._proposal else None
-        number = self.board.table.index.get(node)
-        return sought is None or number is None or bool(sought[number])
-
-    def landed(self, move: Move, new: Pod | None) -> Verdict:
-        """`new` is the replacement, once it is bound; None where the move expects none."""
-        board, proposal = self.board, self._take()
-        old, workload = proposal.case.pod, proposal.case.workload
-        if new:
-            new = msgspec.structs.replace(new, ready=True, phase="Running", deleting=None)
-        self._note_progress(move, old, new)
-        board.swap(old, new, proposal.leaves)
-        board.changes += 1
-        flight = board.flight
-        flight.count += 1
-        flight.workloads[workload] += 1
-        flight.sources.add(board.table.index.get(old.node, -1))
-        if move.method is Method.EVICT:
-            flight.evictions[workload] += 1
-            flight.budgets.update((b.namespace, b.name) for b in board.budgets(old) if old.ready)
-        if not new or proposal.likely is None or proposal.good is None:
-            return Verdict(predicted=True, good=True)
-        flight.arrivals.add(new)
-        if old.namespace in board.quotas:
-            flight.quota.setdefault(old.namespace, []).append(new.spec)
-        node = board.table.index.get(new.node)  # None: it has joined since the snapshot
-        imposed = board.admission.rules(old.namespace).node_selector
-        verdict = Verdict(
-            predicted=node is not None and bool(proposal.likely[node]),
-            good=node is None or bool(proposal.good[node]),
-            selector_missing=not imposed.items() <= (new.spec.node_selector or {}).items(),
+    def observe(self, snapshot: Snapshot, now: datetime) -> None:
+        """Starts again from the cluster as it is. Not between `next_move` and `landed`."""
+        if self._moves and self._inner._consolidation:
+            self._advance(Caution(surge_only=True, nodes=frozenset(self._names)))
+            self._inner._consolidation.remember()
+        pods, budgets = dict(snapshot.pods), dict(snapshot.budgets)
+        for one in self._under_way.values():
+            if one.new:
+                pods.pop((one.new.namespace, one.new.name), None)
+            pods[one.old.namespace, one.old.name] = one.old
+            for was in self._inner.board.budgets(one.old):
+                if found := budgets.get(key := (was.namespace, was.name)):
+                    budgets[key] = replace(found, status=was.status)
+        snapshot = dataclasses.replace(snapshot, pods=pods, budgets=budgets)
+        self._inner: waves.Planner = waves.Planner(
+            snapshot, self.policy, now, self._request, self._progress
         )
-        if verdict.selector_missing:
-            why = "the API server did not give its new pod the namespace's node selector"
-            memory = board.snapshot.memory.backed_off(
-                Subject.NAMESPACE, old.namespace, why, board.now
-            )
-            board.backoffs[Subject.NAMESPACE] |= memory.active(Subject.NAMESPACE, board.now)
-        if not verdict.good:
-            self._skip(move, f"its last replacement landed on {new.node}, which is no better")
-        return verdict
+        self._names: tuple[str, ...] = tuple(self._inner.board.table.names)
+        self._moves = None
+        for one in self._under_way.values():
+            self._inner.take_off(one.move, one.old, one.new, one.leaves)
 
-    def abandon(self, move: Move) -> None:
-        """The move was not made, or was undone."""
-        self._take()
-        self.board.flight.count += 1
-        self._skip(move, "a move of it was given up in this run")
+    def next_move(self, caution: Caution | None = None) -> Move | None:
+        """None if nothing can start until a move ends, or if nothing is left.
+
+        Follow it with `landed`, or with `ended` if no replacement was bound.
+        """
+        inner = self._inner
+        if self._restart and self._moves:
+            self._advance(Caution(surge_only=True, nodes=frozenset(self._names)))
+            self._moves = None
+        self._restart = False
+        self._moves = self._moves or inner.wave(capped=False)
+        if (summary := self._advance(caution or Caution())) is None:
+            self._moves = None
+            return None
+        return self._complete(summary)
+
+    def _advance(self, caution: Caution) -> MoveSummary | None:
+        self._inner.board.caution = caution
+        return next(self._moves, None) if self._moves else None
+
+    def landed(self, move: Move, new: Pod | None) -> None:
+        """`new` is the replacement, once it is bound; None where the move expects none."""
+        proposal = self._inner._proposal
+        assert proposal
+        self._inner.landed(move, new)
+        pods = proposal.case.workload.pods
+        new = next((pod for pod in pods if new and pod.uid == new.uid), None)
+        self._under_way[move.uid] = _UnderWay(move, proposal.case.pod, new, proposal.leaves)
+
+    def ended(self, move: Move, made: bool) -> None:
+        """`made`: the old pod has gone. If not, `skip` its workload or `observe` again."""
+        board = self._inner.board
+        self._restart = True
+        if (one := self._under_way.pop(move.uid, None)) is None:
+            self._inner._proposal, self._moves = None, None
+            return
+        self._inner.count(move, one.old, one.new, -1)
+        for entry in [entry for entry in board.flight.leaving if entry[0] is one.old]:
+            board.flight.leaving.remove(entry)
+            board.state.remove(*entry)
+        if made:
+            self._progress.proven.add(move.workload)
+            self._progress.waves = max(self._progress.waves, move.wave)
+        elif one.new:
+            board.swap(one.new, one.old)
+
+    def skip(self, workload: str, blocked: Blocked) -> None:
+        """Leaves the workload, by id, alone for the rest of the run."""
+        self._progress.skipped[workload] = blocked
 
     @property
     def steering(self) -> frozenset[str]:
         """The nodes that should carry a steering taint now."""
-        return frozenset(self.board.table.names_of(self.board.state.avoided & ~self.board.held))
+        return self._inner.steering
 
     def holds(self) -> list[Hold]:
-        """The nodes that should carry a drain taint now."""
-        return self.freed(self.board.held & self.board.policy.methods.steer)
-
-    def freed(self, nodes: Mask) -> list[Hold]:
-        board = self.board
-        return [
-            Hold(
-                board.table.names[node],
-                board.pool_of[node].name,
-                handover.is_emptied(board, node),
-                round(float(board.prices[node]), 4),
-            )
-            for node in nodes.nonzero()[0].tolist()
-        ]
+        """The nodes that should carry a hold now. One is `emptied` once its moves have ended."""
+        return self._inner.holds()
 
     def hand_overs(self) -> list[HandOver]:
         """The temporary PDBs that should exist now."""
-        held = self.board.held.nonzero()[0].tolist()
-        return handover.hand_overs(
-            self.board, [n for n in held if handover.is_emptied(self.board, n)]
-        )
+        return self._inner.hand_overs()
 
     @property
     def hot(self) -> dict[str, HotSpell]:
-        """The nodes that read hot. One that has just lost a pod must prove hot anew."""
-        board = self.board
-        gauges = [pursuit for pursuit in self._pursuits if isinstance(pursuit, EvenLoad)]
-        if board.flight.count or not gauges:
-            spells = board.snapshot.memory.hot
-        else:
-            spells = {name: spell for gauge in gauges for name, spell in gauge.spells.hot.items()}
-        if board.flight.count:
-            return spells
-        return {n: spell for n, spell in spells.items() if not board.progress.moves["node", n]}
+        """The nodes that read hot, for the memory."""
+        return self._inner.hot
 
     @property
     def refusals(self) -> list[Refusal]:
-        """Complete once a wave has given no move."""
-        return list(dict.fromkeys(r for p in self._pursuits for r in p.refusals.values()))
+        """Complete once no move is under way and `next_move` has given none."""
+        return self._inner.refusals
 
-    def _pass(self) -> Iterator[Move]:
-        """A goal gets its turn only when those above it have nothing left for a later wave."""
-        if self._consolidation:
-            self._consolidation.prepare()
-        for pursuit in self._pursuits:
-            pursuit.deferred = False
-            for proposal in pursuit.moves():
-                if self.board.flight.count >= self._limiter.in_flight:
-                    return
-                yield self._launch(proposal)
-            if pursuit.deferred:
-                return
+    def imagine(self, move: Move, node: str) -> Pod:
+        """The replacement that is expected, once it is Ready on that node."""
+        board = self._inner.board
+        return board.imagine(move.preconditions.pod, board.table.index[node])
 
-    def _launch(self, proposal: Proposal) -> Move:
-        board, pod = self.board, proposal.case.pod
-        self._proposal = proposal
-        if proposal.holds:
-            board.held[board.node_of(pod)] = True
-        before = board.state.avoided
-        if proposal.avoided is not None:
-            board.state.avoided = proposal.avoided
-        landings = proposal.likely
-        if landings is not None and proposal.sought is not None:
-            landings = landings & proposal.sought
+    def _complete(self, summary: MoveSummary) -> Move:
+        board, proposal, names = self._inner.board, self._inner._proposal, self._names
+        assert proposal
+        pod, workload, target = proposal.case.pod, proposal.case.workload, proposal.target
+        namespace, nowhere = board.snapshot.namespaces.get(pod.namespace), board.table.nowhere
+        waiting = (other.uid for other in board.state.pending if other.unschedulable)
+        residents = () if target is None else board.state.residents[target]
         return Move(
-            namespace=pod.namespace,
-            pod=pod.name,
-            uid=pod.uid,
-            workload=proposal.case.workload.id,
-            goal=proposal.case.goal,
-            why=proposal.why,
-            method=proposal.method,
-            source=pod.node,
-            target="" if proposal.target is None else board.table.names[proposal.target],
-            landings=0 if landings is None else int(np.count_nonzero(landings)),
-            steer=tuple(board.table.names_of(board.state.avoided & ~before & ~board.held)),
-            wave=board.progress.waves + 1,
-            tries=proposal.tries,
+            **{name: getattr(summary, name) for name in MoveSummary.__struct_fields__},
+            owner=workload.owner,
+            acceptable=NodeSet.of(names, nowhere if proposal.good is None else proposal.good),
+            likely=NodeSet.of(names, nowhere if proposal.likely is None else proposal.likely),
+            placement=Placement(
+                NodeSet.of(names, board.state.avoided & ~board.held),
+                NodeSet.of(names, board.held & board.policy.methods.steer),
+                proposal.tries,
+                None if proposal.sought is None else NodeSet.of(names, proposal.sought),
+            ),
+            preconditions=Preconditions(
+                pod,
+                frozenset(p.uid for p in workload.pods if p.ready and p is not pod),
+                namespace.metadata.annotations if namespace else {},
+                None if target is None else board.table.nodes[target],
+                frozenset(other.uid for other in residents),
+                frozenset(waiting) if summary.goal is Goal.CONSOLIDATE else None,
+                board.admission.rules(pod.namespace).node_selector,
+            ),
+            must_leave=summary.goal is Goal.RULES,
         )
-
-    def _take(self) -> Proposal:
-        proposal, self._proposal = self._proposal, None
-        assert proposal, "no move is under way"
-        return proposal
-
-    def _skip(self, move: Move, why: str) -> None:
-        self.board.progress.skipped.setdefault(move.workload, Blocked(Reason.BACKOFF, why))
-
-    def _note_progress(self, move: Move, old: Pod, new: Pod | None) -> None:
-        board, progress = self.board, self.board.progress
-        progress.moves.update(counts_for(old, move.goal))
-        progress.departures.add(old.uid)
-        if not new:
-            return
-        progress.arrivals[new.uid] = (*progress.arrivals.get(old.uid, ()), move.goal)
-        progress.left.setdefault(move.workload, set()).add(old.node)
-        progress.reached.setdefault(new.node, set()).add(move.workload)
-        if board.readings and old.node in board.table.index:
-            weight = board.readings.weight(old)
-            progress.shifted.setdefault(old.node, Counter()).subtract(weight)
-            progress.shifted.setdefault(new.node, Counter()).update(weight)
-
-    def rehearse(self, move: Move) -> None:
-        """Takes it that the move lands on its target."""
-        assert self._proposal, "no move is under way"
-        pod, target = self._proposal.case.pod, self._proposal.target
-        self.landed(move, None if target is None else self.board.imagine(pod, target))
-
-
-def make_plan(
-    snapshot: Snapshot, policy: Policy, now: datetime, request: Request | None = None
-) -> Plan:
-    planner = Planner(snapshot, policy, now, request or Request(), Progress(now))
-    summary, moves = Summary(planner.board), list[Move]()
-    while True:
-        for move in planner.wave():
-            moves.append(move)
-            planner.rehearse(move)
-        if not planner.board.flight.count:
-            break
-        summary.time_wave()
-        planner.board.settle()
-    freed = planner.freed(planner.board.held)
-    return summary.plan(moves, planner.refusals, freed, planner.hand_overs())

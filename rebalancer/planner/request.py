@@ -30,6 +30,7 @@ class Progress:
     moves: Counter[tuple[str, ...]] = field(default_factory=Counter)  # by what limits count
     # By the uid of each replacement: the goals of the moves that led to it.
     arrivals: dict[str, tuple[Goal, ...]] = field(default_factory=dict)
+    proven: set[str] = field(default_factory=set)  # workloads whose first move has ended well
     departures: set[str] = field(default_factory=set)  # uids of the pods that were moved
     left: dict[str, set[str]] = field(default_factory=dict)  # by workload: nodes that it left
     reached: dict[str, set[str]] = field(default_factory=dict)  # by node: who landed there

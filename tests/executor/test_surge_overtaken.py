@@ -1,7 +1,7 @@
 """What a surge relied on changes while its new pod starts."""
 
 from rebalancer.executor.results import Outcome
-from rebalancer.planner.planner import Planner
+from rebalancer.planner.waves import Planner
 from testbed import runs
 from testbed.proxy import FaultProxy
 
