@@ -4,6 +4,10 @@ kind: CronJob
 # Report only. The service account then gets no right to write.
 dryRun: false
 
+# Set this where nothing may be written in kube-system, as on GKE Autopilot. The Lease, the memory
+# and the pause switch then live in the release's namespace, and kube-system's pods are left alone.
+kubeSystemClosed: false
+
 image:
   repository: ""  # required: build the Dockerfile, and push it to your registry
   tag: ""  # the chart's appVersion if empty
@@ -45,6 +49,18 @@ monitoring:
 resources:
   requests: {cpu: 100m, memory: 256Mi}
   limits: {cpu: "1", memory: 512Mi}
+
+# These rename the objects. The label app.kubernetes.io/name stays `rebalancer`.
+nameOverride: ""
+fullnameOverride: ""
+commonLabels: {}  # on every object and pod
+
+serviceAccount:
+  annotations: {}  # such as eks.amazonaws.com/role-arn
+
+# These are merged over settings that meet the restricted Pod Security Standard.
+podSecurityContext: {}
+securityContext: {}  # of the container, whose root is read-only
 
 extraArgs: []
 extraEnv: []

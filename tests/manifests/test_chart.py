@@ -125,6 +125,88 @@ def test_the_state_namespace_moves_the_lease_rights_and_the_pause():
     }
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("given", "home"), [("kube-system", "rebalancer"), ("ops", "ops")])
+def test_with_kube_system_closed_nothing_is_put_there_or_moved_there(kind, given, home):
+    policy = {"stateNamespace": given, "scope": {"excludeNamespaces": ["db"]}}
+    objects = render(kind=kind, kubeSystemClosed=True, policy=policy)
+    homes = {o["metadata"]["name"]: o["metadata"].get("namespace") for o in objects}
+    assert "kube-system" not in homes.values()
+    installed = policy_of(objects)
+    assert homes["rebalancer-state"] == homes["rebalancer-pause"] == home
+    assert installed.state_namespace == home
+    assert installed.scope.exclude_namespaces == ("db", "kube-system")
+    assert installed.methods == Methods(hand_over=False)
+    assert ("create", "policy", "poddisruptionbudgets", "") not in grants(objects)
+
+
+@pytest.mark.parametrize(
+    ("values", "name"),
+    [({"nameOverride": "packer"}, "rebalancer-packer"), ({"fullnameOverride": "packer"}, "packer")],
+)
+def test_another_name_reaches_the_account_and_its_confinement_but_not_the_name_label(values, name):
+    objects = render(kind="Deployment", **values)
+    found = {o["kind"]: o for o in objects if o["metadata"]["name"] == name}
+    pod = found["Deployment"]["spec"]["template"]
+    assert pod["metadata"]["labels"]["app.kubernetes.io/name"] == "rebalancer"
+    assert pod["spec"]["serviceAccountName"] == found["ServiceAccount"]["metadata"]["name"]
+    user = f"system:serviceaccount:rebalancer:{name}"
+    assert {s["name"] for o in objects for s in o.get("subjects", ())} == {name, user}
+    (condition,) = found["ValidatingAdmissionPolicy"]["spec"]["matchConditions"]
+    assert f"== '{user}'" in condition["expression"]
+
+
+def test_common_labels_are_on_everything_but_selectors():
+    labels = {"team": "platform", "cost": "007", "app.kubernetes.io/name": "other"}
+    monitoring = dict.fromkeys(("serviceMonitor", "prometheusRule", "dashboard"), True)
+    plain = render(kind="Deployment", monitoring=monitoring)
+    objects = render(kind="Deployment", monitoring=monitoring, commonLabels=labels)
+    pods = [o["spec"]["template"] for o in objects if "template" in o.get("spec", ())]
+    assert len(pods) == 2
+    wanted = labels | {"app.kubernetes.io/name": "rebalancer"}
+    for obj in objects + pods:
+        assert obj["metadata"]["labels"].items() >= wanted.items()
+    # A Deployment's selector cannot be changed, so a new label there would fail the upgrade.
+    for before, after in zip(plain, objects, strict=True):
+        assert before.get("spec", {}).get("selector") == after.get("spec", {}).get("selector")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_accounts_annotations_are_on_the_account_alone(kind):
+    role = {"eks.amazonaws.com/role-arn": "arn:aws:iam::111122223333:role/rebalancer"}
+    objects = render(kind=kind, serviceAccount={"annotations": role})
+    annotated = [o["kind"] for o in objects if o["metadata"].get("annotations") == role]
+    assert annotated == ["ServiceAccount"]
+
+
+def test_security_contexts_are_merged_over_the_restricted_ones():
+    specs = pod_specs(
+        render(
+            podSecurityContext={"runAsUser": 1000680000},
+            securityContext={"readOnlyRootFilesystem": False},
+        )
+    )
+    assert len(specs) == 2
+    for spec in specs.values():
+        assert spec["securityContext"] == {
+            "runAsUser": 1000680000,
+            "runAsNonRoot": True,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        }
+        assert spec["containers"][0]["securityContext"] == {
+            "readOnlyRootFilesystem": False,
+            "allowPrivilegeEscalation": False,
+            "capabilities": {"drop": ["ALL"]},
+        }
+
+
+def test_values_that_an_older_release_lacks_may_be_absent():
+    """`helm upgrade --reuse-values` takes no defaults from the new chart."""
+    absent = ("kubeSystemClosed", "nameOverride", "fullnameOverride", "commonLabels")
+    absent += ("serviceAccount", "podSecurityContext", "securityContext")
+    assert render(**dict.fromkeys(absent)) == render()
+
+
 def test_a_policy_comes_through_as_it_was_written():
     window = {"cron": "0 22 * * 1-5", "duration": "8h", "timeZone": "Europe/Berlin"}
     given = {"limits": {"perHour": 2_000_000}, "goals": {"consolidate": {"windows": [window]}}}
@@ -154,6 +236,10 @@ def test_monitoring_objects():
         ({"kind": "DaemonSet"}, "kind"),
         ({"policy": {"scope": {"excludeNamespace": ["db"]}}}, "excludeNamespace"),
         ({"monitoring": {"serviceMonitor": True}}, "needs kind=Deployment"),
+        ({"nameOverride": "Not A Name"}, "nameOverride"),
+        ({"commonLabels": {"tier": 1}}, "commonLabels"),
+        ({"serviceAccount": {"annotation": {}}}, "annotation"),
+        ({"kubeSystemClosed": "yes"}, "kubeSystemClosed"),
     ],
 )
 def test_bad_values_are_refused(values, says):

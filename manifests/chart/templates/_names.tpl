@@ -1,31 +1,42 @@
 {{- define "rebalancer.name" -}}
-{{- ternary .Release.Name (printf "%s-rebalancer" .Release.Name) (contains "rebalancer" .Release.Name) | trunc 44 | trimSuffix "-" -}}
+{{- $chart := .Values.nameOverride | default "rebalancer" -}}
+{{- $name := ternary .Release.Name (printf "%s-%s" .Release.Name $chart) (contains $chart .Release.Name) -}}
+{{- .Values.fullnameOverride | default $name | trunc 44 | trimSuffix "-" -}}
 {{- end }}
 
-{{/* The rebalancer knows its own pods by this name label, and never moves them. */}}
-{{- define "rebalancer.labels" -}}
+{{/* The rebalancer knows its own pods by this name label, so no value changes it. */}}
+{{- define "rebalancer.selectorLabels" -}}
 app.kubernetes.io/name: rebalancer
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
-{{- define "rebalancer.metadata" -}}
+{{- define "rebalancer.labels" -}}
+{{- merge (include "rebalancer.selectorLabels" . | fromYaml) (.Values.commonLabels | default dict) | toYaml -}}
+{{- end }}
+
+{{- define "rebalancer.objectMetadata" -}}
 name: {{ include "rebalancer.name" . }}
 namespace: {{ .Release.Namespace | quote }}
 labels:
   {{- include "rebalancer.labels" . | nindent 2 }}
 {{- end }}
 
-{{- define "rebalancer.monitoringMetadata" -}}
-{{ include "rebalancer.metadata" . }}
-  {{- with .Values.monitoring.labels }}
+{{/* The metadata of the service account. */}}
+{{- define "rebalancer.metadata" -}}
+{{ include "rebalancer.objectMetadata" . }}
+{{- with (.Values.serviceAccount).annotations }}
+annotations:
   {{- toYaml . | nindent 2 }}
-  {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Takes root (the chart's context), and labels that the object needs. */}}
+{{- define "rebalancer.monitoringMetadata" -}}
+{{- $meta := include "rebalancer.objectMetadata" .root | fromYaml -}}
+{{- $own := include "rebalancer.selectorLabels" .root | fromYaml -}}
+{{- set $meta "labels" (merge $own .root.Values.monitoring.labels (.labels | default dict) $meta.labels) | toYaml -}}
 {{- end }}
 
 {{- define "rebalancer.user" -}}
 system:serviceaccount:{{ .Release.Namespace }}:{{ include "rebalancer.name" . }}
-{{- end }}
-
-{{- define "rebalancer.home" -}}
-{{- required "policy.stateNamespace must name a namespace" .Values.policy.stateNamespace | quote -}}
 {{- end }}

@@ -5,11 +5,11 @@
 {{- $image := required "set image.repository: build the Dockerfile and push it to your registry" $values.image.repository -}}
 metadata:
   labels:
-    {{- $own := include "rebalancer.labels" .root | fromYaml }}
+    {{- $own := include "rebalancer.selectorLabels" .root | fromYaml }}
     {{- $_ := set $own "app.kubernetes.io/component" .component }}
     {{- /* A mesh sidecar would keep a Job from finishing. */}}
     {{- $noMesh := dict "sidecar.istio.io/inject" "false" "kuma.io/sidecar-injection" "disabled" }}
-    {{- toYaml (merge $own $values.podLabels $noMesh) | nindent 4 }}
+    {{- toYaml (merge $own $values.podLabels ($values.commonLabels | default dict) $noMesh) | nindent 4 }}
   annotations:
     {{- $noMesh = dict "linkerd.io/inject" "disabled" "consul.hashicorp.com/connect-inject" "false" }}
     {{- toYaml (merge dict $values.podAnnotations $noMesh) | nindent 4 }}
@@ -21,8 +21,9 @@ spec:
   {{- /* A Service named rebalancer would set REBALANCER_* variables, which are our options. */}}
   enableServiceLinks: false
   securityContext:
-    runAsNonRoot: true
-    seccompProfile: {type: RuntimeDefault}
+    {{- /* The defaults stand here, because `helm upgrade --reuse-values` skips new ones in values.yaml. */}}
+    {{- $context := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+    {{- toYaml (mergeOverwrite $context ($values.podSecurityContext | default dict)) | nindent 4 }}
   containers:
     - name: rebalancer
       {{- if $values.image.digest }}
@@ -53,9 +54,8 @@ spec:
       resources:
         {{- toYaml $values.resources | nindent 8 }}
       securityContext:
-        allowPrivilegeEscalation: false
-        readOnlyRootFilesystem: true
-        capabilities: {drop: [ALL]}
+        {{- $context = dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
+        {{- toYaml (mergeOverwrite $context ($values.securityContext | default dict)) | nindent 8 }}
       volumeMounts:
         - {name: policy, mountPath: /etc/rebalancer, readOnly: true}
         {{- with $values.extraVolumeMounts }}

@@ -2,7 +2,7 @@
 apiVersion: batch/v1
 kind: CronJob
 metadata:
-  {{- include "rebalancer.metadata" . | nindent 2 }}
+  {{- include "rebalancer.objectMetadata" . | nindent 2 }}
 spec:
   schedule: {{ .Values.cronJob.schedule | quote }}
   {{- with .Values.cronJob.timeZone }}

@@ -6,12 +6,12 @@
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  {{- include "rebalancer.metadata" . | nindent 2 }}
+  {{- include "rebalancer.objectMetadata" . | nindent 2 }}
 spec:
   replicas: {{ .Values.deployment.replicas }}
   selector:
     matchLabels:
-      {{- include "rebalancer.labels" . | nindent 6 }}
+      {{- include "rebalancer.selectorLabels" . | nindent 6 }}
       app.kubernetes.io/component: watch
   template:
     {{- include "rebalancer.pod" (dict "root" . "component" "watch" "args" (concat $args .Values.extraArgs)) | nindent 4 }}
@@ -19,11 +19,11 @@ spec:
 apiVersion: v1
 kind: Service
 metadata:
-  {{- include "rebalancer.metadata" . | nindent 2 }}
+  {{- include "rebalancer.objectMetadata" . | nindent 2 }}
 spec:
   clusterIP: None
   selector:
-    {{- include "rebalancer.labels" . | nindent 4 }}
+    {{- include "rebalancer.selectorLabels" . | nindent 4 }}
     app.kubernetes.io/component: watch
   ports:
     - {name: metrics, port: 8080, targetPort: metrics}

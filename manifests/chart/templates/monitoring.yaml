@@ -6,11 +6,11 @@
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
-  {{- include "rebalancer.monitoringMetadata" . | nindent 2 }}
+  {{- include "rebalancer.monitoringMetadata" (dict "root" .) | nindent 2 }}
 spec:
   selector:
     matchLabels:
-      {{- include "rebalancer.labels" . | nindent 6 }}
+      {{- include "rebalancer.selectorLabels" . | nindent 6 }}
   endpoints:
     - port: metrics
 {{- end }}
@@ -19,7 +19,7 @@ spec:
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
-  {{- include "rebalancer.monitoringMetadata" . | nindent 2 }}
+  {{- include "rebalancer.monitoringMetadata" (dict "root" .) | nindent 2 }}
 spec:
   {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
 {{- end }}
@@ -28,8 +28,7 @@ spec:
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  {{- include "rebalancer.monitoringMetadata" . | nindent 2 }}
-    grafana_dashboard: "1"
+  {{- include "rebalancer.monitoringMetadata" (dict "root" . "labels" (dict "grafana_dashboard" "1")) | nindent 2 }}
 data:
   rebalancer.json: |
     {{- .Files.Get "files/dashboard.json" | nindent 4 }}

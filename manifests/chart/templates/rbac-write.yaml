@@ -66,7 +66,7 @@ rules:
     resources: [configmaps]
     resourceNames: [rebalancer-memory]
     verbs: [patch]
-{{- if .Values.policy.methods.handOver }}
+{{- if (include "rebalancer.policy" . | fromYaml).methods.handOver }}
 {{- include "rebalancer.grant" (dict "root" . "suffix" "hand-over" "namespace" "kube-system") }}
 rules:
   - apiGroups: [policy]
