@@ -20,19 +20,19 @@ def _any_of(patterns: str) -> re.Pattern[str]:
 _DATA = _any_of(
     r"""\w*data(dir)? databases? datastore \w*db sqlite\d? \w*storage stores? persist\w* pvc? state
     uploads? media attachments? documents? photos? blobs? chunks? wal journals? (bin|commit|tx)logs?
-    raft ledgers? backups? dumps? archives? snapshots? checkpoints? spool sessions? audit
-    workspaces? notebooks? outputs? results? acme letsencrypt"""
+    raft ledgers? backups? dumps? archives? snapshots? checkpoints? spool buffers? sessions? audit
+    workspaces? notebooks? jobs? outputs? results? acme letsencrypt"""
 )
 # A folder that is named for one of these programs holds its data, though its conf/ does not.
 _STORES = r"""redis valkey keydb dragonfly(db)? postgres(ql)? pgsql mysql mariadb percona mongo(db)?
     cassandra scylla(db)? couchdb cockroach(db)? clickhouse influxdb\d? neo4j etcd consul vault
     elasticsearch opensearch solr meilisearch qdrant rabbitmq activemq redpanda pulsar mosquitto
-    prometheus alertmanager thanos victoria grafana minio jenkins gitea nexus\d? wordpress"""
+    prometheus alertmanager thanos victoria grafana minio jenkins gitea nexus\d? wordpress n8n"""
 # Unless they are told otherwise, these programs keep their data under /tmp.
 _STORES_IN_TMP = "kafka kraft zookeeper loki tempo mimir nats jetstream hadoop flink"
 _STORE = _any_of(f"{_STORES} {_STORES_IN_TMP}")
 _STORE_IN_TMP = _any_of(_STORES_IN_TMP)
-_HOME_OF_DATA = _any_of("queues? buffers? index indexes indices repos? repositories registry www")
+_HOME_OF_DATA = _any_of("queues? index indexes indices repos? repositories registry www")
 # An image with one of these words only works beside the program that it is named for.
 _COMPANION = _any_of("operator exporter controller reloader adapter injector canary proxy k8s")
 # These words mean something that a new pod makes or fetches again.
@@ -40,21 +40,32 @@ _SCRATCH = _any_of(
     r"""te?mp(dir|fs)? scratch caches? logs? pids? locks? sock(et)?s? shm
     conf(ig)?s? configuration etc generated rendered templates? provisioning
     certs? certificates? cacerts tls ssl truststore keyring secrets? tokens? credentials?
-    plugins? extensions? bin binaries scripts? tools static assets helm nginx"""
+    plugins? extensions? bin binaries scripts? entrypoint tools static assets init helm"""
 )
-# What the file system's layout, or Bitnami's, sets aside for programs, settings and sockets.
-_SYSTEM_FOLDER = re.compile(r"/(etc|(var/)?run|opt/bitnami)/")
+# What the file system's layout sets aside for settings and sockets.
+_SYSTEM_FOLDER = re.compile(r"/(etc|(var/)?run)/")
 _PROGRAM_LOGS = re.compile(r"/(opt|usr/share)/.*/logs?/$")
+# A user with no home of its own has / as one, where tools put their dot folders.
+_TOOLS_FOLDER = re.compile(r"/\.[^/]+/$")
 _USERS_HOME = re.compile(r"/(root|home(/[^/]+)?)/$")
 # An init container's name says whether it fills a volume, or only prepares it for data.
 _FILLS = _any_of("copy\\w* cp install\\w* download\\w* fetch\\w* render\\w* generate build unpack")
 _PREPARES = _any_of(r"chown chmod perm\w* owner\w* restore seed migrat\w* data db")
-# Images that mislead: the image, the start of the mount's path, and whether that is data.
+# Well-known images whose folders mislead: the image, the folder, and whether it holds data.
 _EXCEPTIONS = (
-    (r"fluxcd/(source-controller|image-reflector-controller)$", "/data/", False),
-    (r"/(proxyv2|istio-proxy\w*)$", "/var/lib/istio/", False),
+    (r"/(source|image-reflector)-controller$", "/data/", False),
+    (r"/(proxyv2|istio-proxy\w*)$", "/var/lib/istio/data/", False),
     (r"/argocd$", "/home/argocd/", False),
-    (r"nginx", "/var/lib/nginx/", False),
+    (r"nginx", "/(var/lib|tmp)/nginx/", False),
+    (r"/(grafana|loki|k8s-sidecar)$", "/tmp/dashboards/|/var/lib/grafana-search/|/rules/", False),
+    (r"/kong", "/kong_prefix/", False),
+    (r"/(vault|openbao)\b", "/home/(vault|openbao)/", False),
+    (r"/trivy", r"/home/scanner/\.cache/", False),
+    (r"/(mongodb|cassandra|scylladb)", r"/\.(mongodb|cassandra)/", False),
+    (r"/strimzi/kafka$", "/tmp/", False),
+    (r"bitnami.*/keycloak$", "/bitnami/keycloak/|/opt/bitnami/keycloak/data/", False),
+    (r"bitnami.*/(\w+search|grafana)$", r"/bitnami/(\w+search|grafana)/", False),
+    (r"/airflow$", "/opt/(bitnami/)?airflow/logs/", True),
     (r"linuxserver/|hotio/|home-?assistant|jellyfin|plex", "/config/", True),
     (r"/pihole$", "/etc/pihole/", True),
 )
@@ -112,10 +123,11 @@ def _weigh(spec: PodSpec, use: _Use, uses: list[_Use]) -> _Sign:
     # Each subPath is a folder of its own, which every container that mounts it may name anew.
     sign = _Sign.NONE
     for _, mount, running in uses:
-        if mount.sub_path == use.mount.sub_path:
+        same = mount.sub_path == use.mount.sub_path
+        if same or "" in (mount.sub_path, use.mount.sub_path):
             seen = _mount_sign(mount.name, mount.sub_path, mount.mount_path)
             # An init container's /tmp/target says nothing of what is kept there later.
-            if running or seen is _Sign.DATA:
+            if (same and running) or seen is _Sign.DATA:
                 sign = max(sign, seen)
     if sign is not _Sign.NONE:
         return sign
@@ -160,6 +172,9 @@ def _mount_sign(name: str, sub_path: str, path: str) -> _Sign:
         return _Sign.DATA
     if _SYSTEM_FOLDER.match(folder) or _PROGRAM_LOGS.match(folder):
         return _Sign.SCRATCH
+    # Bitnami's charts lay the parts of one volume over the program's own read-only folders.
+    if sub_path and folder.startswith("/opt/bitnami/"):
+        return _Sign.SCRATCH
     if _ends_in_store(words, folder.startswith("/var/lib/")) or (
         _ends_in_store(names) and not _has_scratch_word(names, but="log logs")
     ):
@@ -168,8 +183,8 @@ def _mount_sign(name: str, sub_path: str, path: str) -> _Sign:
         return _Sign.NONE
     # Data is often put in a folder under /tmp or static/, so only the last name of those counts.
     leaf = _words(path.rstrip("/").rpartition("/")[2])
-    scratch = "run" in names or _has_scratch_word(names + leaf)
-    if scratch or _has_scratch_word(words, but="tmp temp static assets nginx"):
+    scratch = "run" in names or _TOOLS_FOLDER.match(folder) or _has_scratch_word(names + leaf)
+    if scratch or _has_scratch_word(words, but="tmp temp static assets"):
         return _Sign.SCRATCH
     return _Sign.NONE
 
@@ -190,8 +205,8 @@ def _has_scratch_word(words: list[str], but: str = "") -> bool:
 
 @lru_cache(maxsize=8192)
 def _exception(image: str, folder: str) -> _Sign:
-    for pattern, start, data in _EXCEPTIONS:
-        if folder.startswith(start) and re.search(pattern, _repository(image)):
+    for images, folders, data in _EXCEPTIONS:
+        if re.fullmatch(folders, folder) and re.search(images, _repository(image)):
             return _Sign.DATA if data else _Sign.SCRATCH
     return _Sign.NONE
 

@@ -1,10 +1,15 @@
 """Which emptyDirs hold data."""
 
+from pathlib import Path
+
 import msgspec
 import pytest
+import yaml
 
 from rebalancer.cluster.podspec import PodSpec
 from rebalancer.cluster.scratch import data_paths, is_scratch
+
+CHARTS = yaml.safe_load(Path(__file__).with_name("chart-volumes.yaml").read_text())
 
 
 def container(name, mounts, image="registry.example/app:1", **more):
@@ -51,6 +56,8 @@ SCRATCH = [
     pod("data", "/data", "ghcr.io/fluxcd/source-controller:v1.4.0@sha256:ab"),
     pod("tmp", "/tmp", "danielqsj/kafka-exporter"),
     pod("v", "/dev/shm", "postgres:17", medium="Memory"),
+    pod("config-out", "/etc/prometheus/config_out", "prometheus/prometheus", medium="Memory"),
+    pod("strimzi-tmp", "/tmp", "quay.io/strimzi/kafka:0.45.0-kafka-3.9.0", medium="Memory"),
     pod("v", "/work", medium="Memory"),
 ]
 DATA = [
@@ -70,6 +77,12 @@ DATA = [
     pod("v", "/app/run"),
     pod("v", "/catalog"),
     pod("db", "/series"),
+    pod("prometheus-main-db", "/prometheus#prometheus-db"),
+    pod("alertmanager-main-db", "/alertmanager#alertmanager-db"),
+    pod("nginx-files", "/srv/files"),
+    pod("v", "/.n8n"),
+    pod("v", "/opt/bitnami/app/unheard-of"),
+    pod("v", "/tmp", beside=[container("v", "/uploads#part:ro")]),
     pod("v", "/var/cache/app/sqlite"),
     pod("v", "/app/static/uploads"),
     pod("home", "/home/jovyan"),
@@ -114,3 +127,32 @@ def test_a_sidecar_among_the_init_containers_writes_while_the_pod_runs():
     spec, volume = pod("v", "/data:ro", init={"copy": "/data"})
     spec.init_containers[0].restart_policy = "Always"
     assert data_paths(spec, volume) == ["/data"]
+
+
+def spec_of(workload):
+    def containers(key, **more):
+        return [
+            {"name": name, "image": image, **more}
+            | {"volumeMounts": [m for v in mounts for m in container(v, mounts[v])["volumeMounts"]]}
+            for name, image, mounts in workload.get(key, ())
+        ]
+
+    memory = workload.get("inMemory", ())
+    volumes = [
+        {"name": name, "emptyDir": {"medium": "Memory" if name in memory else ""}}
+        for name in workload["emptyDirs"]
+    ]
+    volumes += [{"name": name, "persistentVolumeClaim": {}} for name in workload.get("claims", ())]
+    spec = {
+        "containers": containers("containers"),
+        "initContainers": containers("init") + containers("sidecars", restartPolicy="Always"),
+        "volumes": volumes,
+    }
+    return msgspec.convert(spec, PodSpec)
+
+
+@pytest.mark.parametrize("workload", CHARTS, ids=lambda w: f"{w['chart']}:{w['workload']}")
+def test_upstream_charts(workload):
+    spec = spec_of(workload)
+    found = {v.name: is_scratch(spec, v) for v in spec.volumes if v.empty_dir}
+    assert found == {name: label == "scratch" for name, label in workload["emptyDirs"].items()}
