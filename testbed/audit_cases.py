@@ -303,3 +303,13 @@ def one_zone(s, sick):
     s.nodes("c", zone="west", taints=[] if sick else ["other=team:NoSchedule"])
     s.deployment("web", east, **s.pinned)
     return s.subject("Deployment", "web")
+
+
+@shows("detached-pod")
+def left_detached(s, sick):
+    s.deployment("left", s.nodes("ab"), **s.pinned)
+    pod = s.world.pods("left")[-1]["metadata"]
+    if sick:
+        pod["annotations"]["rebalancer/detached"] = pod["labels"].pop("pod-template-hash")
+        pod["ownerReferences"] = []
+    return s.subject("Pod", pod["name"])

@@ -62,6 +62,7 @@ def pod_template(
     resources = {"requests": quantities(cpu, memory, gpu)}
     resources |= {"limits": quantities(gpu=gpu)} if gpu else {}
     main = {"name": "main", "image": f"registry.example/{app}:1.0", "resources": resources}
+    main["readinessProbe"] = {"tcpSocket": {"port": 8080}}
     if volumes:
         spec["volumes"] = volumes
         main["volumeMounts"] = [{"name": v["name"], "mountPath": f"/{v['name']}"} for v in volumes]

@@ -8,6 +8,7 @@ from rebalancer.audit.budget_checks import check_budgets
 from rebalancer.audit.catalogue import CHECKS
 from rebalancer.audit.daemonset_checks import check_daemon_sets, overhead
 from rebalancer.audit.findings import AuditResult, Finding
+from rebalancer.audit.mark_checks import check_marks
 from rebalancer.audit.namespace_checks import check_namespaces
 from rebalancer.audit.pool_checks import check_pools
 from rebalancer.audit.replica_checks import check_replicas
@@ -27,6 +28,7 @@ _GROUPS = (
     check_scale_down,
     check_budgets,
     check_replicas,
+    check_marks,
 )
 
 

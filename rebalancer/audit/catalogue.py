@@ -167,3 +167,9 @@ ONE_ZONE = Check(
     "Losing that zone takes the whole workload down.",
     _OWNERS,
 )
+DETACHED_POD = Check(
+    "detached-pod",
+    WARNING,
+    "A move has detached a pod from its ReplicaSet, and has not yet removed it",
+    "It goes on serving, but no rollout updates it, and it blocks the drain of its node.",
+)

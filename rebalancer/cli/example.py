@@ -94,7 +94,9 @@ class _Builder:
         """One replica on each of `nodes`. It selects their pool, unless `pool` is empty."""
         homes, name, revision = nodes.split(), path.partition("/")[2], _digest(path, 8)
         requests = {"cpu": f"{cpu}m", "memory": f"{cpu * 3}Mi"}
-        spec["containers"] = [{"name": name, "resources": {"requests": requests}}]
+        spec["containers"] = [
+            {"name": name, "resources": {"requests": requests}, "readinessProbe": {}}
+        ]
         if pool is None:
             spec["nodeSelector"] = {"pool": _pool(homes[0])}
         labels = {"app": name, "pod-template-hash": revision}

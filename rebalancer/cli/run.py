@@ -17,6 +17,7 @@ from rebalancer.cli.plan import plan, plan_for
 from rebalancer.cli.sources import look_live
 from rebalancer.errors import InputError
 from rebalancer.executor.results import CleanupResult
+from rebalancer.planner.request import Agreement
 from rebalancer.policy.schema import Policy
 from rebalancer.report.plan import plan_verdict, plan_view
 from rebalancer.report.run import cleanup_view, run_view
@@ -64,6 +65,7 @@ def run(
             return 0
         if not _confirm(plan_view(preview), plan_verdict(preview), context, output):
             return 0
+        request = replace(request, agreed=Agreement.to(preview))
 
     from rebalancer.cli.progress import following
     from rebalancer.cli.signals import run_until_signal

@@ -118,8 +118,20 @@ class Mount(Wire, gc=False):
     read_only: bool = False
 
 
-class Probe(Wire, frozen=True, gc=False):  # type: ignore[misc]
-    """Only whether a container has one matters."""
+class Present(Wire, frozen=True, gc=False):  # type: ignore[misc]
+    """A part of which it only matters that it is there."""
+
+
+class Capabilities(Wire, frozen=True, gc=False):  # type: ignore[misc]
+    drop: tuple[str, ...] | None = None
+
+
+class SecurityContext(Wire, frozen=True, gc=False):  # type: ignore[misc]
+    privileged: bool | None = None
+    run_as_non_root: bool | None = None
+    allow_privilege_escalation: bool | None = None
+    capabilities: Capabilities | None = None
+    seccomp_profile: Present | None = None
 
 
 class Container(Wire, gc=False):
@@ -129,7 +141,8 @@ class Container(Wire, gc=False):
     ports: tuple[Port, ...] = ()
     volume_mounts: tuple[Mount, ...] = ()
     restart_policy: str = ""
-    readiness_probe: Probe | None = None
+    readiness_probe: Present | None = None
+    security_context: SecurityContext | None = None
 
 
 class VolumeSource(Wire, gc=False):
@@ -197,6 +210,8 @@ class PodSpec(Wire, dict=True):
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     volumes: tuple[Volume, ...] = ()
     host_network: bool = False
+    security_context: SecurityContext | None = None
+    os: Named | None = None
     priority: int = 0
     priority_class_name: str = ""
     scheduler_name: str = "default-scheduler"

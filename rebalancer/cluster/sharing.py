@@ -45,5 +45,6 @@ class Parts:
         for container in spec.containers + spec.init_containers:
             container.name, container.image = intern(container.name), intern(container.image)
             container.resources = self.one("resources", container.resources)
+            container.security_context = self.one("security", container.security_context)
             container.ports = self.one("ports", container.ports)
             container.volume_mounts = self.one("mounts", container.volume_mounts)

@@ -15,9 +15,10 @@ from rebalancer.autoscaler.providers import is_virtual
 from rebalancer.cluster.budgets import BudgetIndex
 from rebalancer.cluster.marks import Purpose, taint_mark
 from rebalancer.cluster.memory import Landing, Subject
-from rebalancer.cluster.objects import Budget, Quota
-from rebalancer.cluster.pods import Pod
+from rebalancer.cluster.objects import Budget, Quota, Service
+from rebalancer.cluster.pods import Pod, available
 from rebalancer.cluster.podspec import PodSpec
+from rebalancer.cluster.selectors import SelectorIndex, equalities
 from rebalancer.cluster.snapshot import Key, Snapshot
 from rebalancer.cluster.workloads import Workload, Workloads
 from rebalancer.planner.move import Caution
@@ -81,7 +82,7 @@ class Board:
         self.usable = ~table.cordoned & table.where(
             lambda n: n.ready and not n.metadata.deletion_timestamp and not by_node[n.name].paused
         )
-        self.usable &= ~table.where(is_virtual)
+        self.usable &= ~table.where(is_virtual) & ~table.named(self.backoffs[Subject.NODE])
         # Elsewhere a pod can say that it is Ready for a minute after its node is lost.
         self._sound = {node.name for node in table.nodes if node.ready and not is_leaving(node)}
         self.taintable = table.nowhere
@@ -219,6 +220,15 @@ class Board:
     def serves(self, pod: Pod) -> bool:
         return pod.ready and pod.node in self._sound
 
+    def cover(self, workload: Workload, but: Pod) -> int:
+        """How many of its other pods can be relied on while that one is down."""
+        settled, now = workload.owner.min_ready_seconds, self.now
+        return sum(
+            self.serves(pod) and (pod.uid in self.progress.arrivals or available(pod, settled, now))
+            for pod in workload.pods
+            if pod is not but
+        )
+
     def _count(self, workload: Workload, pod: Pod, change: int) -> None:
         workload.ready += change * pod.ready
         if workload in self._serving:
@@ -239,6 +249,14 @@ class Board:
         for (namespace, _), quota in sorted(self.snapshot.quotas.items()):
             found.setdefault(namespace, []).append(quota)
         return found
+
+    @cached_property
+    def services(self) -> SelectorIndex[Service]:
+        index: SelectorIndex[Service] = SelectorIndex()
+        for _, service in sorted(self.snapshot.services.items()):
+            if selector := equalities(service.spec.selector):
+                index.add(service.namespace, selector, service)
+        return index
 
     @cached_property
     def jobs(self) -> dict[str, list[Workload]]:

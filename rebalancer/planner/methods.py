@@ -48,17 +48,21 @@ class Methods:
                 else [Method.EVICT]
             )
 
-        lone = workload.ready < 2
         no_quota = self._no_quota(case)
-        may_evict = spare > 0 and (not lone or Protection.DOWNTIME in case.lifted)
-        gentle = workload.owner.max_unavailable > 0 and not self._at_hpa_maximum(case)
-        if may_evict and gentle and not lone and not no_quota:
-            return [Method.EVICT]
         no_surge = self.no_surge(case) or no_quota or ("its PDB is short" if spare < 0 else "")
         ways = [] if no_surge else [Method.SURGE]
-        pressing = case.goal in _PRESSING or Protection.DOWNTIME in case.lifted
-        if may_evict and pressing and not (no_quota and self._no_quota(case, once_gone=True)):
-            ways.append(Method.EVICT)
+        lone, downtime = workload.ready < 2, Protection.DOWNTIME in case.lifted
+        pressing = case.goal in _PRESSING or downtime
+        # After a surge, only topology spread can make room for an eviction's replacement.
+        wanted = no_surge or (pressing and pod.spec.topology_spread_constraints)
+        gentle = workload.owner.max_unavailable > 0 and not self._at_hpa_maximum(case)
+        if wanted and spare > 0 and (downtime or not lone):
+            has_quota = not no_quota or (pressing and not self._no_quota(case, once_gone=True))
+            if has_quota and (pressing or gentle):
+                if not (uncovered := self._uncovered(case)):
+                    ways.append(Method.EVICT)
+                elif not ways:
+                    return uncovered
         if ways:
             return ways
         if budget and spare < 1:
@@ -67,6 +71,17 @@ class Methods:
             return Blocked(Reason.ADMISSION, no_quota)
         return Blocked(Reason.DOWNTIME if lone else Reason.NO_SURGE, f"it cannot surge: {no_surge}")
 
+    def _uncovered(self, case: Case) -> Blocked | None:
+        """A sibling that has only just become Ready, or has just restarted, may not last."""
+        others = case.workload.ready - 1
+        needed = min(1, others) if Protection.SHORT in case.lifted else others
+        if Protection.DOWNTIME in case.lifted and Protection.SHORT in case.lifted:
+            return None
+        if (cover := self._board.cover(case.workload, case.pod)) >= needed:
+            return None
+        detail = f"{others - cover} of its other replicas only just became Ready, or restarted"
+        return Blocked(Reason.SHORT, detail)
+
     def busy(self, case: Case, method: Method) -> bool:
         """Whether the moves under way have taken up what this one needs."""
         flight, workload = self._board.flight, case.workload
@@ -74,8 +89,7 @@ class Methods:
             return False
         if case.pod in flight.arrivals:
             return True
-        flowing = not self._board.capped and workload.id not in self._board.progress.proven
-        if flowing and flight.workloads[workload]:
+        if flight.workloads[workload] and workload.id not in self._board.progress.proven:
             return True
         if flight.workloads[workload] >= max(1, workload.replicas // 10):
             return True

@@ -8,6 +8,7 @@ import numpy as np
 from rebalancer.cluster.memory import Subject
 from rebalancer.cluster.pods import Pod
 from rebalancer.planner.board import Board
+from rebalancer.planner.handover import is_handed_over
 from rebalancer.planner.landing import Ideal, Proposal, land
 from rebalancer.planner.limits import Limiter
 from rebalancer.planner.methods import LATER, Methods
@@ -64,6 +65,16 @@ class Mover:
         methods = self.methods.choose(case)
         if isinstance(methods, Blocked):
             return methods
+        if (agreed := board.request.agreed) and not (
+            pod.node in agreed.nodes and is_handed_over(board, pod)
+        ):
+            hop = len(board.progress.arrivals.get(pod.uid, ()))
+            first = board.progress.origins.get(pod.uid, pod.uid)
+            allowed = agreed.methods.get(first, [])[hop : hop + 1]
+            # A surge does less harm than the eviction that was agreed to.
+            methods = [m for m in methods if m in allowed or (allowed and m is Method.SURGE)]
+            if not methods:
+                return Blocked(Reason.NOT_AGREED, "the plan that was confirmed has no such move")
         return self._not_now(case) or Permit(case, methods)
 
     def permit(self, pod: Pod) -> Permit | Blocked:
@@ -92,6 +103,10 @@ class Mover:
         """`wanted` are the `targets` that serve the goal; `ideal` picks the best among such."""
         blocked, prediction = LATER, None
         for proposal in self._ways(permit, standing, why):
+            if proposal.method is not permit.methods[0] is Method.SURGE and (
+                blocked.reason is not Reason.NO_FIT
+            ):
+                continue  # a pod that can surge is evicted only if no node fits the surge
             if not permit.timeless and self._must_wait(permit, proposal):
                 return LATER
             if prediction is None or standing.minds_neighbours:

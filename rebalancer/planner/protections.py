@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from rebalancer.autoscaler.drain import SAFE_TO_EVICT, SAFE_VOLUMES, SYSTEM_NAMESPACE
-from rebalancer.cluster.marks import ALLOW, PROTECT
+from rebalancer.cluster.marks import ALLOW, PROTECT, SOAK
 from rebalancer.cluster.memory import Subject
 from rebalancer.cluster.objects import PodOwner
 from rebalancer.cluster.pods import Pod
@@ -16,6 +16,7 @@ from rebalancer.errors import InputError
 from rebalancer.planner.board import Board
 from rebalancer.planner.reasons import Blocked, Reason
 from rebalancer.policy.schema import Goal, Protection, Protections
+from rebalancer.policy.values import duration_text, parse_duration
 from rebalancer.scheduler import volumes
 from rebalancer.scheduler.admission import REVISION
 
@@ -23,6 +24,8 @@ SYSTEM_PRIORITY = 2_000_000_000
 _DESCHEDULER = "descheduler.alpha.kubernetes.io/"
 # The descheduler's `evict` annotation overrides what its evictor protects, and no more.
 _LIFTED_BY_EVICT = frozenset(Protection) - {
+    Protection.ANNOTATED,
+    Protection.DRIFT,
     Protection.DOWNTIME,
     Protection.ROLLOUT,
     Protection.BACKOFF,
@@ -30,6 +33,7 @@ _LIFTED_BY_EVICT = frozenset(Protection) - {
     Protection.SELF,
 }
 _KEEP_UNLESS_FALSE = (PROTECT, "karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict")
+_NO = ("false", "f", "no", "n", "off", "0")
 _STAYS_FOR = timedelta(hours=6)
 _LONG_UNREADY = timedelta(minutes=15)
 _MOST_HOPS = 3
@@ -56,14 +60,26 @@ class Case:
         for parent in (workload.top, board.snapshot.namespaces.get(pod.namespace)):
             if parent and (inherited := parent.metadata.annotations):
                 annotations = {
-                    k: inherited[k] for k in (PROTECT, ALLOW) if k in inherited
+                    k: inherited[k] for k in (PROTECT, ALLOW, SOAK) if k in inherited
                 } | annotations
         lifted: frozenset[str] = frozenset(settings.lift)
         if ALLOW in annotations:
             lifted |= {name.strip() for name in annotations[ALLOW].split(",")}
-        if _DESCHEDULER + "evict" in annotations:
+        if _asks_for_eviction(pod):
             lifted |= _LIFTED_BY_EVICT
         return cls(board, pod, workload, goal, settings, annotations, lifted)
+
+
+def _asks_for_eviction(pod: Pod) -> bool:
+    """The descheduler takes any value for yes. Someone who wrote false meant no."""
+    return pod.annotations.get(_DESCHEDULER + "evict", "no").strip().lower() not in _NO
+
+
+def soak_of(case: Case) -> timedelta:
+    if SOAK in case.annotations:
+        return parse_duration(case.annotations[SOAK])
+    asked = case.board.request.soak
+    return case.board.policy.limits.soak if asked is None else asked
 
 
 def owner(case: Case) -> Blocked | None:
@@ -89,6 +105,17 @@ def itself(case: Case) -> Blocked | None:
     labelled = pod.labels.get("app.kubernetes.io/name") == "rebalancer" and not pod.finished
     if labelled or case.board.request.own_pod == (pod.namespace, pod.name):
         return Blocked(Reason.SELF, "it is one of the rebalancer's own pods")
+    return None
+
+
+def unprovable(case: Case) -> Blocked | None:
+    try:
+        soak = soak_of(case)
+    except InputError as error:
+        return Blocked(Reason.BAD_ANNOTATION, f"its annotation {SOAK}: {error}")
+    if soak >= (deadline := case.board.policy.limits.deadline):
+        lengths = f"{duration_text(soak)}, and limits.deadline is {duration_text(deadline)}"
+        return Blocked(Reason.LIMIT, f"its soak would outlast the run: it is {lengths}")
     return None
 
 
@@ -148,16 +175,61 @@ def shared_disk(case: Case) -> Blocked | None:
 
 def stateful(case: Case) -> Blocked | None:
     pod, board = case.pod, case.board
-    if case.workload.controller_kind != "StatefulSet" and not pod.spec.claims:
+    share = _written_share(pod) if case.workload.replicas < 2 else ""
+    if case.workload.controller_kind != "StatefulSet" and not pod.spec.claims and not share:
         return None
     if case.goal in (Goal.RULES, Goal.RETIRE) or (
         case.goal is Goal.CONSOLIDATE and board.budgets(pod)
     ):
         return None
-    what = volume_text(board, pod) or "it is a StatefulSet's pod"
+    what = volume_text(board, pod) or share or "it is a StatefulSet's pod"
     return Blocked(
         Reason.STATEFUL, f"{what}; it moves for a hard rule or, under a PDB, to free a node"
     )
+
+
+def _written_share(pod: Pod) -> str:
+    spec = pod.spec
+    for volume in spec.volumes:
+        if (source := volume.inline_share) and not source.read_only:
+            mounts = (m for c in spec.containers + spec.init_containers for m in c.volume_mounts)
+            if any(mount.name == volume.name and not mount.read_only for mount in mounts):
+                return f"it is the only writer of its volume {volume.name}"
+    return ""
+
+
+def singleton(case: Case) -> Blocked | None:
+    """A surge runs two copies for a while, and hands traffic from one node to another."""
+    pod, board = case.pod, case.board
+    if case.goal is not Goal.BALANCE or case.workload.replicas > 1:
+        return None
+    services = board.services.matching(pod.namespace, pod.labels)
+    if pod.spec.host_ports:
+        why = "its clients reach it at a port of its node"
+    elif local := [s.name for s in services if s.spec.external_traffic_policy == "Local"]:
+        why = f"Service {local[0]} sends outside traffic to its node alone"
+    elif not services and not any(c.readiness_probe for c in pod.spec.containers):
+        why = "with no readiness probe and no Service, it may be a worker that must run alone"
+    else:
+        return None
+    return Blocked(Reason.SINGLETON, f"{why}; such a lone replica does not move for load")
+
+
+def drift(case: Case) -> Blocked | None:
+    """A move must not deploy something new, unless the pod has to leave its node."""
+    pod, workload = case.pod, case.workload
+    if case.goal is Goal.RULES or pod.finished:
+        return None
+    found = case.board.snapshot.memory.drifted.get(workload.id)
+    if found and found.revision == workload.owner.revision:
+        return Blocked(Reason.DRIFT, f"{found.why}; it stays until its template changes")
+    if workload.kind in ("ReplicaSet", "ReplicationController") and workload.owner.template:
+        # A webhook may have pointed an image at a mirror, so the registry is not compared.
+        running = {c.name: c.image.rpartition("/")[2] for c in pod.spec.containers}
+        for container in workload.owner.template.spec.containers:
+            if running.get(container.name) != container.image.rpartition("/")[2]:
+                return Blocked(Reason.DRIFT, f"its template now has the image {container.image}")
+    return None
 
 
 def volume_text(board: Board, pod: Pod) -> str:
@@ -186,7 +258,7 @@ def system(case: Case) -> Blocked | None:
 
 def by_policy(case: Case) -> Blocked | None:
     pod, settings, snapshot = case.pod, case.settings, case.board.snapshot
-    if _DESCHEDULER + "evict" in pod.annotations:
+    if _asks_for_eviction(pod):
         return None
     broken = ""
     if (limit := settings.priority_below) is not None:
@@ -293,9 +365,12 @@ PROTECTIONS: tuple[Callable[[Case], Blocked | None], ...] = (
     local_data,
     shared_disk,
     stateful,
+    singleton,
     system,
     by_policy,
     rollout,
+    drift,
+    unprovable,
     backoff,
     recently_moved,
     restless,

@@ -24,8 +24,11 @@ class Reason(StrEnum):
     DAEMON_SET = "daemon-set", "It belongs to its node"
     OWNER = "owner", "A Job or an operator owns it", Protection.OWNER
     ANNOTATED = "annotated", "An annotation asks that it is left alone", Protection.ANNOTATED
+    BAD_ANNOTATION = "bad-annotation", "One of our annotations on it cannot be read"
     LOCAL_DATA = "local-data", "It keeps data on its node", Protection.LOCAL_DATA
     STATEFUL = "stateful", "It has state, and the gain is too small", Protection.STATEFUL
+    SINGLETON = "singleton", "A second copy may do harm; the gain is small", Protection.SINGLETON
+    DRIFT = "drift", "A new pod would not run what this one runs", Protection.DRIFT
     SYSTEM = "system", "It is a system pod, and the gain is too small", Protection.SYSTEM
     ROLLOUT = "rollout", "Its workload is being rolled out or resized", Protection.ROLLOUT
     BACKOFF = "backoff", "An earlier move of its workload failed", Protection.BACKOFF
@@ -48,6 +51,7 @@ class Reason(StrEnum):
     BAD_LANDING = "bad-landing", "The scheduler might put it somewhere no better"
     KEEPS_RETURNING = "keeps-returning", "Such pods keep coming back to these nodes"
     # Not now.
+    NOT_AGREED = "not-agreed", "The plan that was confirmed does not move it"
     PAUSED = "paused", "Moves are paused"
     WINDOW = "window", "The goal is outside its time windows"
     LIMIT = "limit", "A limit on moves is reached"

@@ -5,8 +5,24 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from rebalancer.cluster.usage import Usage
+from rebalancer.planner.plan import Method, Plan
 from rebalancer.planner.reasons import Blocked
 from rebalancer.policy.schema import Goal, Scope
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """What someone said yes to. A run does no more, however the cluster has changed since."""
+
+    methods: dict[str, list[Method]]  # by a pod's uid: how it moves, then its replacement
+    nodes: frozenset[str]  # those that may be freed
+
+    @classmethod
+    def to(cls, plan: Plan) -> "Agreement":
+        methods: dict[str, list[Method]] = {}
+        for move in plan.moves:  # a replacement that moves again has its first pod's uid, and +
+            methods.setdefault(move.uid.rstrip("+"), []).append(move.method)
+        return cls(methods, frozenset(hold.node for hold in plan.freed))
 
 
 @dataclass(frozen=True)
@@ -17,6 +33,7 @@ class Request:
     scope: Scope = field(default_factory=Scope)  # within the policy's
     own_pod: tuple[str, str] | None = None  # namespace and name, when run in the cluster
     soak: timedelta | None = None  # in place of the policy's
+    agreed: Agreement | None = None
 
 
 @dataclass
@@ -31,6 +48,7 @@ class Progress:
     # By the uid of each replacement: the goals of the moves that led to it.
     arrivals: dict[str, tuple[Goal, ...]] = field(default_factory=dict)
     proven: set[str] = field(default_factory=set)  # workloads whose first move has ended well
+    origins: dict[str, str] = field(default_factory=dict)  # replacement to first pod, by uid
     departures: set[str] = field(default_factory=set)  # uids of the pods that were moved
     left: dict[str, set[str]] = field(default_factory=dict)  # by workload: nodes that it left
     reached: dict[str, set[str]] = field(default_factory=dict)  # by node: who landed there

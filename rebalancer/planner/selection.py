@@ -190,6 +190,11 @@ class Selection:
             return None
         if pool.paused:
             return Blocked(Reason.PAUSED, f"pool {pool.name} is paused: {pool.paused}")
+        if backoff := board.backoffs[Subject.NODE].get(board.table.names[node]):
+            return Blocked(Reason.BACKOFF, backoff.why)
+        agreed = board.request.agreed
+        if agreed and board.table.names[node] not in agreed.nodes:
+            return Blocked(Reason.NOT_AGREED, "the plan that was confirmed does not free it")
         if not board.usable[node]:
             return Blocked(Reason.PAUSED, "it is cordoned, virtual or not Ready")
         detail = "the scope, goals.consolidate.below or moreThanNodes leaves it out"
@@ -198,6 +203,8 @@ class Selection:
     def _find_underused(self, mover: Mover) -> Mask:
         board, settings = self.board, mover.profile.goals.consolidate
         nodes = mover.reach.sources & board.usable
+        if board.request.agreed and self.whole_nodes:
+            nodes = nodes & board.table.named(board.request.agreed.nodes)
         if settings.below:
             gauge = Gauge(board.state, sorted(settings.below))
             limits = np.array([settings.below[resource] for resource in gauge.resources])

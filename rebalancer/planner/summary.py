@@ -21,11 +21,11 @@ class Summary:
         self._pods = [len(pods) for pods in board.state.residents]
         self._seconds = 0.0
 
-    def time_wave(self) -> None:
+    def time_wave(self, soak: float) -> None:
         flight = self._board.flight
         starts = [(pod.ready_changed - pod.created).total_seconds() for pod in flight.arrivals]
         slowest = max((s if 0 <= s <= _LONGEST_START else _USUAL_START for s in starts), default=0)
-        self._seconds += slowest + _WAVE_OVERHEAD + _MOVE_OVERHEAD * flight.count
+        self._seconds += soak + slowest + _WAVE_OVERHEAD + _MOVE_OVERHEAD * flight.count
 
     def plan(
         self, moves: list[Move], refusals: list[Refusal], freed: list[Hold], handed: list[HandOver]

@@ -27,6 +27,7 @@ from rebalancer.planner.limits import Limiter, counts_for
 from rebalancer.planner.methods import Methods
 from rebalancer.planner.mover import Mover
 from rebalancer.planner.plan import HandOver, Hold, Method, Move, Plan, Refusal
+from rebalancer.planner.protections import soak_of
 from rebalancer.planner.pursuit import Pursuit
 from rebalancer.planner.reasons import Blocked, Reason
 from rebalancer.planner.request import Progress, Request, Verdict
@@ -83,6 +84,8 @@ class Planner:
             yield from self._pass()
         if self._consolidation:
             self._consolidation.remember()
+        if capped:
+            board.progress.proven.update(workload.id for workload in board.flight.workloads)
         board.progress.waves += capped and bool(board.flight.count)
         board.state.avoided = (board.state.avoided & board.idle) | (board.held & board.taintable)
 
@@ -241,8 +244,7 @@ class Planner:
         board = self.board
         if proposal.target is None or proposal.case.workload.id in board.progress.proven:
             return 0
-        soak = board.policy.limits.soak if board.request.soak is None else board.request.soak
-        return soak.total_seconds()
+        return soak_of(proposal.case).total_seconds()
 
     def _take(self) -> Proposal:
         proposal, self._proposal = self._proposal, None
@@ -259,6 +261,7 @@ class Planner:
         if not new:
             return
         progress.arrivals[new.uid] = (*progress.arrivals.get(old.uid, ()), move.goal)
+        progress.origins[new.uid] = progress.origins.get(old.uid, old.uid)
         progress.left.setdefault(move.workload, set()).add(old.node)
         progress.reached.setdefault(new.node, set()).add(move.workload)
         if board.readings and old.node in board.table.index:
@@ -284,7 +287,7 @@ def make_plan(
             planner.rehearse(move)
         if not planner.board.flight.count:
             break
-        summary.time_wave()
+        summary.time_wave(max(move.soak for move in moves[-planner.board.flight.count :]))
         planner.board.settle()
     freed = planner.freed(planner.board.held)
     return summary.plan(moves, planner.refusals, freed, planner.hand_overs())

@@ -227,6 +227,8 @@ LIFTS = {
     Protection.ANNOTATED: "Pods with `safe-to-evict: false`, `do-not-disrupt` or the like.",
     Protection.LOCAL_DATA: "Pods that keep data on their node. That data is lost.",
     Protection.STATEFUL: "StatefulSet pods and users of a volume claim, for any goal.",
+    Protection.SINGLETON: "Lone replicas that may mind a second copy, to even out load.",
+    Protection.DRIFT: "Pods whose replacement would run another image. The move deploys it.",
     Protection.SYSTEM: "kube-system and system-critical pods, for any goal.",
     Protection.OWNER: "Running pods of Jobs and operators.",
     Protection.DAEMON_SET: "DaemonSet pods, only to retire them.",

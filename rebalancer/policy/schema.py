@@ -37,6 +37,8 @@ class Protection(StrEnum):
     ANNOTATED = "annotated"
     LOCAL_DATA = "local-data"
     STATEFUL = "stateful"
+    SINGLETON = "singleton"
+    DRIFT = "drift"
     SYSTEM = "system"
     OWNER = "owner"  # Jobs and operators
     DAEMON_SET = "daemon-set"  # only to retire a pod

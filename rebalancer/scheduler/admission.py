@@ -21,6 +21,7 @@ from rebalancer.cluster.quantities import nanos
 from rebalancer.cluster.selectors import Labels, LabelSelector, Requirement
 from rebalancer.cluster.snapshot import Snapshot
 from rebalancer.cluster.workloads import Workload
+from rebalancer.scheduler.creation import creation_refusal
 from rebalancer.scheduler.newcomer import Newcomer
 
 NODE_SELECTOR = "scheduler.alpha.kubernetes.io/node-selector"
@@ -70,7 +71,7 @@ class Admission:
     def admit(self, namespace: str, spec: PodSpec) -> tuple[PodSpec, str]:
         """The spec as it would be stored, and why it would be refused, if it would."""
         rules = self.rules(namespace)
-        refused = rules.broken
+        refused = rules.broken or creation_refusal(self._snapshot, namespace, spec)
         if rules.node_selector and namespace not in self._unenforced:
             own = spec.node_selector or {}
             for key, value in rules.node_selector.items():

@@ -1,6 +1,7 @@
 """The printed fix, pasted into a shell, clears the finding on a real control plane."""
 
 import os
+import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -19,6 +20,7 @@ BY_HAND = ("daemonset-overhead", "pool-at-minimum")
 # These would be changed by other cases' pods, or would move them.
 APART = {
     "pools": ("apps-on-system-pool", "system-pods-on-autoscaled-pool"),
+    "marks": ("detached-pod",),
     "unenforced": ("namespace-annotation-not-enforced",),
 }
 GROUPS = {name: [case for case in CASES if case.finding in ids] for name, ids in APART.items()}
@@ -41,7 +43,7 @@ def test_the_printed_fix_clears_the_finding(cluster, cases, tmp_path):
 
     def paste(finding):
         # With no terminal to confirm on, --yes stands in for the answer.
-        script = "\n".join(finding.fix.commands).replace("rebalancer run", "rebalancer run --yes")
+        script = re.sub("rebalancer (run|cleanup)", r"\g<0> --yes", "\n".join(finding.fix.commands))
         done = subprocess.run(
             ["sh", "-ec", script], env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True
         )

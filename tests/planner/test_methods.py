@@ -33,8 +33,8 @@ def verdict(w, policy=None):
     [
         (1, {}, "surge", "surge"),
         (3, {}, "surge", "surge"),
-        (4, {}, "evict", "evict"),
-        (2, {"strategy": {"maxUnavailable": 1}}, "evict", "evict"),
+        (4, {}, "surge", "surge"),
+        (2, {"strategy": {"maxUnavailable": 1}}, "surge", "surge"),
         (1, {"strategy": {"maxUnavailable": 1}}, "surge", "surge"),
         (9, {"strategy": {"maxUnavailable": 0}}, "surge", "surge"),
         (1, NO_SURGE, "downtime", "downtime"),
@@ -55,19 +55,19 @@ def test_method_follows_the_workloads_own_strategy(replicas, options, lesser, pr
 @pytest.mark.parametrize(
     ("replicas", "budget", "surging", "not_surging"),
     [
-        (4, {"minAvailable": 3}, "evict", "evict"),
+        (4, {"minAvailable": 3}, "surge", "evict"),
         (4, {"minAvailable": 4}, "surge", "budget"),
         (4, {"minAvailable": 5}, "budget", "budget"),
-        (4, {"minAvailable": "75%"}, "evict", "evict"),
+        (4, {"minAvailable": "75%"}, "surge", "evict"),
         (4, {"minAvailable": "76%"}, "surge", "budget"),
-        (4, {"minAvailable": 0}, "evict", "evict"),
-        (4, {"maxUnavailable": "1%"}, "evict", "evict"),
+        (4, {"minAvailable": 0}, "surge", "evict"),
+        (4, {"maxUnavailable": "1%"}, "surge", "evict"),
         (4, {"maxUnavailable": 0}, "budget", "budget"),
         (1, {"maxUnavailable": 1}, "surge", "downtime"),
         (1, {"minAvailable": "50%"}, "surge", "budget"),
         (4, {"minAvailable": 4, "selector": {}}, "surge", "budget"),
-        (4, {"minAvailable": 9, "selector": None}, "evict", "evict"),
-        (4, {"minAvailable": 9, "namespace": "other"}, "evict", "evict"),
+        (4, {"minAvailable": 9, "selector": None}, "surge", "evict"),
+        (4, {"minAvailable": 9, "namespace": "other"}, "surge", "evict"),
         # With neither limit, its controller expects no pods, and never allows a disruption.
         (4, {}, "budget", "budget"),
     ],
@@ -82,7 +82,7 @@ def test_budget_arithmetic(replicas, budget, surging, not_surging):
 
 @pytest.mark.parametrize(("ready", "expected"), [(2, "evict"), (1, "surge"), (0, "budget")])
 def test_shared_budget_counts_the_other_workloads_pods(ready, expected):
-    w = world(4, labels={"tier": "web"})
+    w = world(4, labels={"tier": "web"}, **(NO_SURGE if ready == 2 else {}))
     w.deployment("other", ["n2", "n2"], labels={"tier": "web"}, ready=ready)
     w.pdb("web", selector={"matchLabels": {"tier": "web"}}, maxUnavailable=1)
     assert settle(w, {"scope": {"podSelector": "app=x"}}).methods == (
@@ -97,9 +97,9 @@ def test_budget_that_its_controller_cannot_count_allows_nothing():
     assert verdict(w) == "budget"
 
 
-@pytest.mark.parametrize(("most", "expected"), [(5, "evict"), (4, "surge")])
+@pytest.mark.parametrize(("most", "expected"), [(5, "evict"), (4, "no-surge")])
 def test_workload_at_its_hpas_maximum_keeps_every_pod(most, expected):
-    w = world(4)
+    w = world(4, **NO_SURGE)
     w.hpa("x", maximum=most)
     assert verdict(w) == expected
 
@@ -119,7 +119,7 @@ def test_workload_at_its_hpas_maximum_that_cannot_surge(pressing, expected):
         (4, {"requests.cpu": "450m"}, {"requests.cpu": "400m"}, "admission", "evict"),
         (4, {"requests.cpu": "300m"}, {"requests.cpu": "400m"}, "admission", "admission"),
         (4, {"limits.memory": "9Gi"}, {}, "admission", "admission"),
-        (4, {"services": "0"}, {}, "evict", "evict"),
+        (4, {"services": "0"}, {}, "surge", "surge"),
     ],
     ids=str,
 )
@@ -193,9 +193,10 @@ def widest_wave(result):
     [
         (19, None, {}, 1),
         (40, None, {}, 4),
-        (40, {"maxUnavailable": 2}, {}, 2),
-        (40, {"minAvailable": 39}, {}, 1),
-        (40, None, {"strategy": {"maxUnavailable": 1}}, 1),
+        (40, {"maxUnavailable": 2}, {"strategy": {"maxSurge": 0}}, 2),
+        (40, {"minAvailable": 39}, {"strategy": {"maxSurge": 0}}, 1),
+        (40, {"minAvailable": 39}, {}, 4),
+        (40, None, NO_SURGE, 1),
         (40, None, {"strategy": {"maxUnavailable": 0, "maxSurge": 1}}, 1),
         (40, None, {"kind": "statefulset"}, 1),
     ],
@@ -214,7 +215,7 @@ def test_pods_of_one_workload_in_flight(replicas, budget, options, at_once):
     [
         (lambda w: None, None, 6),
         (lambda w: None, {"limits": {"inFlight": 4}}, 4),
-        (lambda w: w.pdb("all", selector={}, maxUnavailable=2), None, 2),
+        (lambda w: w.pdb("all", selector={}, maxUnavailable=2), {"methods": {"surge": False}}, 2),
         (lambda w: w.quota({"pods": "27"}, {"pods": "24"}), None, 3),
     ],
     ids=["free", "policy", "shared-budget", "quota"],

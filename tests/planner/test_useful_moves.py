@@ -43,8 +43,9 @@ def test_pod_takes_the_room_that_another_leaves_in_the_same_run(w):
         (3, {}, 3),
         (3, {"strategy": "Recreate"}, 2),
         (2, {"strategy": {"maxSurge": 0, "maxUnavailable": "100%"}}, 1),
-        (8, {}, 7),
-        (20, {"strategy": {"maxUnavailable": "100%"}}, 18),
+        (8, {}, 8),
+        (20, {"strategy": {"maxUnavailable": "100%"}}, 20),
+        (20, {"strategy": {"maxSurge": 0, "maxUnavailable": "100%"}}, 18),
     ],
 )
 def test_tainted_node_is_left_a_few_pods_at_a_time(w, replicas, options, ready):
