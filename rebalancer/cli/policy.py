@@ -33,7 +33,8 @@ def import_(policy: File) -> None:
     Parameters
     ----------
     policy
-        A DeschedulerPolicy, its ConfigMap, or the descheduler's Helm values; - is stdin.
+        A DeschedulerPolicy, its ConfigMap or Helm values, a Flux HelmRelease, an Argo CD
+        Application, or a KubeDescheduler; - is stdin.
     """
     from rebalancer.policy.load import dump_policy
 

@@ -20,7 +20,7 @@ S = TypeVar("S", bound=Struct)
 
 _LARGEST = 2**31 - 1
 _NUMBER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,30})(?:\.[0-9]+)?")
-_SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 class Invalid(Exception):
@@ -135,8 +135,8 @@ def _unknown_key_fix(key: str, kind: types.StructType) -> str:
 def _scalar(value: Any, kind: types.Type) -> Any:
     match kind:
         case types.BoolType():
-            if isinstance(value, str | bool) and str(value).lower() in _SWITCHES:
-                return _SWITCHES[str(value).lower()]
+            if isinstance(value, str | bool) and str(value).lower() in SWITCHES:
+                return SWITCHES[str(value).lower()]
             raise ValueError(f"expected true or false, not {shown(value)}")
         case types.IntType() | types.FloatType():
             return _number(value, kind)

@@ -15,6 +15,7 @@ MAX_ALIASED = 16 << 20  # about as many bytes as aliases may stand for in one fi
 HAND_WRITTEN = 4 << 20
 
 _JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"')
+_HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")
 _SPACE = re.compile(r"\s*")
 # Narrower than YAML 1.1, in which 22:00 is 1320, 010 is 8 and Norway's `no` is false.
 _INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,30})")
@@ -26,6 +27,7 @@ _WORDS: dict[str, Any] = {"": None, "~": None} | {
 }
 _HINTS = {
     "\N{NO-BREAK SPACE}": "a no-break space was pasted near there; type a plain one",
+    "==== START logs": "give `kubectl cluster-info dump` an --output-directory, and name that",
     "```": "remove the ``` lines",
     "scanning an alias": "put quotes round a value that starts with *",
     "cannot start any token": "indent with spaces, and quote a value that starts with @ or %",
@@ -36,15 +38,18 @@ _HINTS = {
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep, which is the limit"
 
 
-def read_documents(data: bytes, source: str) -> list[Any]:
-    """Every document that is not empty. Keys are always text."""
+def read_documents(data: bytes, source: str, *, unique_keys: bool = True) -> list[Any]:
+    """Every document that is not empty. Keys are always text.
+
+    Without `unique_keys`, the last of two equal keys counts.
+    """
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{source}: line {line}: not UTF-8 text; save it as UTF-8") from None
     try:
-        documents = _read_json(text) if _JSON_START.match(text) else _read_yaml(text)
+        documents = (_read_json if _JSON_START.match(text) else _read_yaml)(text, unique_keys)
     except yaml.MarkedYAMLError as error:
         raise InputError(f"{source}: {_syntax_error(error, text)}") from None
     except (yaml.YAMLError, UnicodeError):
@@ -64,9 +69,10 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> str:
     return f"line {line + 1}: not valid YAML: {cause}; {hint}"
 
 
-def _read_json(text: str) -> list[Any]:
+def _read_json(text: str, unique_keys: bool) -> list[Any]:
     by_hand = len(text) <= HAND_WRITTEN
-    decoder = json.JSONDecoder(object_pairs_hook=_without_duplicates if by_hand else None)
+    hook = _without_duplicates if by_hand and unique_keys else None
+    decoder = json.JSONDecoder(object_pairs_hook=hook)
     documents, position = [], 0
     try:
         while (position := _SPACE.match(text, position).end()) < len(text):  # type: ignore[union-attr]
@@ -77,10 +83,23 @@ def _read_json(text: str) -> list[Any]:
     except json.JSONDecodeError as error:
         cut_short = error.pos == len(text) or error.msg.startswith("Unterminated")
         if by_hand and not cut_short:
-            return _read_yaml(text)  # YAML's flow style starts as JSON does
+            return _read_yaml(text, unique_keys)  # YAML's flow style starts as JSON does
         fix = "check that the file is whole"
         raise ValueError(f"line {error.lineno}: not valid JSON: {error.msg}; {fix}") from None
+    if by_hand:
+        _check_json(documents, MAX_DEPTH)
     return documents
+
+
+def _check_json(value: Any, levels: int) -> None:
+    """Holds JSON to what the YAML parser allows, so that later steps can rely on it."""
+    if isinstance(value, str) and _HALF_CHARACTER.search(value):
+        raise ValueError("a \\u escape stands for half a character; write the character itself")
+    if isinstance(value, dict | list):
+        if levels < 0:
+            raise ValueError(_TOO_DEEP)
+        for item in (*value, *value.values()) if isinstance(value, dict) else value:
+            _check_json(item, levels - 1)
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -104,7 +123,7 @@ class _Node:
     height: int = 0
     key: str | None = None  # of a mapping, while it waits for that key's value
 
-    def add(self, child: "_Node") -> None:
+    def add(self, child: "_Node", unique_keys: bool) -> None:
         self.size += child.size
         if child.height >= self.height:
             self.height = child.height + 1
@@ -116,7 +135,7 @@ class _Node:
             self.value[self.key], self.key = child.value, None
         elif type(child.value) is not str:
             raise ValueError("a key must be text; if this is a {{ template }}, render it first")
-        elif child.value in self.value:
+        elif unique_keys and child.value in self.value:
             raise ValueError(_twice(child.value))
         else:
             self.key = child.value
@@ -130,7 +149,7 @@ class _Node:
                 self.value = base | self.value
 
 
-def _read_yaml(text: str) -> list[Any]:
+def _read_yaml(text: str, unique_keys: bool) -> list[Any]:
     """Builds from the parser's events, so that a limit is met before any work is done past it."""
     stack = [_Node([], None)]
     anchors: dict[str, _Node] = {}
@@ -162,7 +181,7 @@ def _read_yaml(text: str) -> list[Any]:
                 continue
             if node.anchor:
                 anchors[node.anchor] = node
-            stack[-1].add(node)
+            stack[-1].add(node, unique_keys)
         except ValueError as error:
             line = event.start_mark.line + 1 if event.start_mark else 1
             raise ValueError(f"line {line}: {error}") from None

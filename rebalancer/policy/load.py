@@ -10,7 +10,11 @@ from rebalancer.policy.checks import check
 from rebalancer.policy.convert import Converter, Invalid, plain, shown
 from rebalancer.policy.descheduler.importer import import_policy, is_descheduler
 from rebalancer.policy.documents import read_documents
+from rebalancer.policy.releases import values_in_release
 from rebalancer.policy.schema import Policy
+
+_Found = tuple[dict[str, Any], str]  # A policy, and the name that errors give it.
+_KINDS = ("Policy", "DeschedulerPolicy", "KubeDescheduler")
 
 
 class Loaded(NamedTuple):
@@ -23,16 +27,16 @@ def load_policy(data: bytes, source: str) -> Loaded:
     if not documents:
         # A file that was cut short must not widen the scope to the whole cluster.
         raise InputError(f"{source}: is empty; for the defaults, write `kind: Policy` in it")
-    found = [policy for document in documents for policy in _policies(document, source)]
+    notes: list[str] = []
+    found = list(_policies(documents, source, notes))
     if not found:
         raise InputError(
             f"{source}: holds no policy; give a rebalancer or descheduler policy, "
-            "its ConfigMap, or its Helm values"
+            "its ConfigMap, Helm values, HelmRelease or Application, or a KubeDescheduler"
         )
     if len(found) > 1:
         raise InputError(f"{source}: holds {len(found)} policies; keep one, or use profiles")
     document, source = found[0]
-    notes: list[str] = []
     try:
         if is_descheduler(document):
             return Loaded(import_policy(document, notes), notes)
@@ -41,27 +45,29 @@ def load_policy(data: bytes, source: str) -> Loaded:
         raise InputError(f"{source}: {fault}") from None
 
 
-def _policies(document: Any, source: str) -> Iterator[tuple[dict[str, Any], str]]:
-    """The policies in a document, which may be any of a release's manifests."""
-    if not isinstance(document, dict):
-        found = "text" if isinstance(document, str) else shown(document)
-        raise InputError(f"{source}: expected keys such as `goals:`, not {found}")
-    items, data = document.get("items"), document.get("data")
-    if document.get("kind") == "List" and isinstance(items, list):
-        for item in items:
-            yield from _policies(item, source)
-    elif document.get("kind") == "ConfigMap" and isinstance(data, dict):
-        for key, text in data.items():
-            if isinstance(text, str) and (key == "policy.yaml" or "DeschedulerPolicy" in text):
-                inner = f"{source}: data[{shown(key)}]"
-                for policy in read_documents(text.encode(errors="replace"), inner):
-                    yield from _policies(policy, inner)
-    elif isinstance(nested := document.get("descheduler"), dict):  # as another chart's dependency
-        yield {"deschedulerPolicy": {}} | nested, f"{source}: descheduler"
-    elif isinstance(nested := document.get("policy"), dict):  # our chart's values
-        yield nested, f"{source}: policy"
-    elif "metadata" not in document or document.get("kind") in ("Policy", "DeschedulerPolicy"):
-        yield document, source
+def _policies(documents: list[Any], source: str, notes: list[str]) -> Iterator[_Found]:
+    """The policies in documents, which may be any of a release's manifests."""
+    for document in documents:
+        if not isinstance(document, dict):
+            found = "text" if isinstance(document, str) else shown(document)
+            raise InputError(f"{source}: expected keys such as `goals:`, not {found}")
+        kind, items, data = document.get("kind"), document.get("items"), document.get("data")
+        if str(kind).endswith("List") and isinstance(items, list):
+            yield from _policies(items, source, notes)
+        elif kind == "ConfigMap" and isinstance(data, dict):
+            for key, text in data.items():
+                if isinstance(text, str) and (key == "policy.yaml" or "DeschedulerPolicy" in text):
+                    inner = f"{source}: data[{shown(key)}]"
+                    held = read_documents(text.encode(errors="replace"), inner)
+                    yield from _policies(held, inner, notes)
+        elif values := values_in_release(document, documents, source, notes):
+            yield from _policies(values, source, notes)
+        elif isinstance(nested := document.get("descheduler"), dict):  # as a chart's dependency
+            yield {"deschedulerPolicy": {}} | nested, f"{source}: descheduler"
+        elif isinstance(nested := document.get("policy"), dict):  # our chart's values
+            yield nested, f"{source}: policy"
+        elif "metadata" not in document or kind in _KINDS:
+            yield document, source
 
 
 def dump_policy(policy: Policy) -> str:

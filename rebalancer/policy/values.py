@@ -42,6 +42,7 @@ def http_url(text: str) -> SplitResult | None:
     """Its parts, if it is an HTTP or HTTPS URL with a host and a usable port."""
     try:
         url = urlsplit(text)
+        (url.hostname or "").encode("idna")  # The resolver raises on an empty or overlong label.
         return url if url.scheme in ("http", "https") and url.hostname and url.port != 0 else None
     except ValueError:
         return None

@@ -286,7 +286,7 @@ MIXED = {"ignorePvcPods": True, "podProtections": {"extraEnabled": ["PodsWithout
 @pytest.mark.parametrize(
     ("document", "message"),
     [
-        ({"apiVersion": "descheduler/v1alpha1", "strategies": {}}, "cannot be imported"),
+        ({"apiVersion": "descheduler/v2", "strategies": {}}, "cannot be imported"),
         (only(RemoveDuplicates={"namespace": {}}), "unknown key; did you mean namespaces?"),
         (only(PodLifeTime={}), "would retire every pod"),
         (only(PodLifetime={}), "did you mean PodLifeTime?"),
@@ -306,3 +306,191 @@ def test_refusals(document, message):
     with pytest.raises(InputError) as error:
         load(document)
     assert message in str(error.value)
+
+
+def old_values(strategies, **more):
+    return {"deschedulerPolicy": {"strategies": strategies} | more}
+
+
+def test_old_strategies_give_what_their_profile_gives():
+    apps, loads = {"namespaces": {"exclude": ["apps"]}}, "nodeResourceUtilizationThresholds"
+    params = {
+        "LowNodeUtilization": apps | {loads: LOW},
+        "RemoveDuplicates": {"removeDuplicates": {"excludeOwnerKinds": ["Job"]}, "nodeFit": True},
+        "RemovePodsViolatingTopologySpreadConstraint": {"includeSoftConstraints": True},
+        "PodLifeTime": apps
+        | {"podLifeTime": {"maxPodLifeTimeSeconds": 60, "podStatusPhases": ["Pending"]}},
+    }
+    strategies = {
+        name: {"enabled": True, "params": given | {"thresholdPriority": 9}}
+        for name, given in params.items()
+    }
+    old = {"apiVersion": "descheduler/v1alpha1", "ignorePvcPods": True, "strategies": strategies}
+    strategies["RemoveFailedPods"] = {"enabled": False}
+    new = profile(
+        "default",
+        DefaultEvictor={"ignorePvcPods": True, "priorityThreshold": {"value": 9}},
+        LowNodeUtilization=LOW | {"evictableNamespaces": apps["namespaces"]},
+        RemoveDuplicates={"excludeOwnerKinds": ["Job"]},
+        RemovePodsViolatingTopologySpreadConstraint={
+            "constraints": ["DoNotSchedule", "ScheduleAnyway"]
+        },
+        PodLifeTime=apps | {"maxPodLifeTimeSeconds": 60, "states": ["Pending"]},
+    )
+    assert load(old).policy == load(descheduler_policy(new)).policy
+
+
+def test_old_values_turn_on_only_what_they_name():
+    thresholds = {"nodeResourceUtilizationThresholds": {"thresholds": {"cpu": 30}}}
+    strategies = {
+        "RemoveDuplicates": {"enabled": False},
+        "LowNodeUtilization": {"params": thresholds},
+    }
+    policy, notes = load(old_values(strategies, maxNoOfPodsToEvictPerNode=2))
+    assert switched_on(policy.goals) == {"balance"}
+    assert policy.goals.balance.thresholds.low == {"cpu": 30, "memory": 20, "pods": 20}
+    assert (policy.protections.lift, policy.limits.per_node) == ((), 2)
+    assert any("RemovePodsViolatingNodeTaints" in note and "stay off" in note for note in notes)
+
+
+CHART_POLICY = {"profiles": [profile(LowNodeUtilization=LOW)], "maxNoOfPodsToEvictTotal": 3}
+VALUES = {"deschedulerPolicy": CHART_POLICY}
+
+
+def flux(chart="descheduler", version="0.33.0", **spec):
+    return {
+        "apiVersion": "helm.toolkit.fluxcd.io/v2",
+        "kind": "HelmRelease",
+        "metadata": {"name": "release"},
+        "spec": {"chart": {"spec": {"chart": chart, "version": version}}} | spec,
+    }
+
+
+def argo(*others, source=None, **helm):
+    own = (source or {"chart": "descheduler"}) | {"helm": helm}
+    spec = {"sources": [*others, own]} if others else {"source": own}
+    return {
+        "apiVersion": "argoproj.io/v1alpha1",
+        "kind": "Application",
+        "metadata": {},
+        "spec": spec,
+    }
+
+
+def openshift(*profiles, **spec):
+    return {
+        "apiVersion": "operator.openshift.io/v1",
+        "kind": "KubeDescheduler",
+        "metadata": {"name": "cluster"},
+        "spec": {"profiles": list(profiles), "logLevel": "Normal"} | spec,
+    }
+
+
+FROM_MAP = [{"kind": "ConfigMap", "name": "base"}]
+BASE = {"deschedulerPolicy": CHART_POLICY | {"maxNoOfPodsToEvictTotal": 99}}
+MAP = {"kind": "ConfigMap", "metadata": {"name": "base"}, "data": {"values.yaml": json.dumps(BASE)}}
+TOTAL = {"name": "deschedulerPolicy.maxNoOfPodsToEvictTotal", "value": "3"}
+RELEASES = {
+    "flux": [flux("redis", valuesFrom=FROM_MAP), flux(values=VALUES)],
+    "flux-list": [{"kind": "List", "items": [flux(values=VALUES)]}],
+    "flux-values-from": [
+        flux(valuesFrom=FROM_MAP, values={"deschedulerPolicy": {"maxNoOfPodsToEvictTotal": 3}}),
+        MAP,
+    ],
+    "argo-text": [argo({"chart": "redis"}, values=yaml.safe_dump(VALUES))],
+    "argo-object-wins": [argo(values="deschedulerPolicy: {nodeSelector: a}", valuesObject=VALUES)],
+    "argo-parameters": [argo(valuesObject=BASE, parameters=[TOTAL, {"name": "args[0]"}])],
+    "argo-umbrella": [argo(source={"path": "addons"}, valuesObject={"descheduler": VALUES})],
+}
+
+
+@pytest.mark.parametrize("documents", RELEASES.values(), ids=RELEASES)
+def test_a_release_gives_what_its_values_give(documents):
+    assert load(*documents).policy == load(VALUES).policy
+
+
+def test_a_release_without_values_gets_the_defaults_of_its_charts_version():
+    new, old = load(flux()).policy, load(flux(version="0.27.1")).policy
+    assert new == load(argo()).policy == load({"deschedulerPolicy": {}}).policy
+    assert new.goals == old.goals
+    assert (new.protections.lift, old.protections.lift) == (("local-data",), ())
+
+
+def test_a_release_of_our_own_chart_gives_its_policy():
+    assert (
+        load(flux("rebalancer", values={"policy": {"limits": {"moves": 4}}})).policy.limits.moves
+        == 4
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "on"),
+    [
+        ("AffinityAndTaints", {"rules.nodeAffinity", "rules.taints", "rules.podAntiAffinity"}),
+        ("TopologyAndDuplicates", {"rules.spread", "apart.fairShare"}),
+        ("SoftTopologyAndDuplicates", {"rules.spread", "apart.fairShare", "apart.softSpread"}),
+        ("LifecycleAndUtilization", {"balance", "retire"}),
+        ("LongLifecycle", {"balance", "retire"}),
+        ("CompactAndScale", {"consolidate"}),
+    ],
+)
+def test_each_profile_of_openshift(name, on):
+    policy, notes = load(openshift(name))
+    assert switched_on(policy.goals) == on
+    assert any(rule.older_than for rule in policy.goals.retire.rules) == name.startswith("Life")
+    assert policy.protections.claims and policy.protections.any_local_storage
+    assert {"kube-system", "openshift-*"} <= set(policy.scope.exclude_namespaces)
+    assert any("Predictive only reported" in note for note in notes)
+
+
+def test_the_customizations_of_openshift():
+    custom = {
+        "podLifetime": "48h0m0s",
+        "thresholdPriorityClassName": "high",
+        "namespaces": {"included": ["shop"]},
+        "devLowNodeUtilizationThresholds": "High",
+        "devEnableSoftTainter": False,
+    }
+    names = ("LifecycleAndUtilization", "EvictPodsWithPVC", "EvictPodsWithLocalStorage")
+    limits = {"total": 7, "node": 2}
+    policy, _ = load(openshift(*names, profileCustomizations=custom, evictionLimits=limits))
+    assert policy.goals.retire.rules[0].older_than.days == 2
+    assert policy.goals.balance.thresholds.high == {"cpu": 70, "memory": 70, "pods": 70}
+    guards = policy.protections
+    assert (guards.priority_below, guards.claims, guards.lift) == ("high", False, ("local-data",))
+    assert (policy.scope.namespaces, policy.limits.moves, policy.limits.per_node) == (
+        ("shop",),
+        7,
+        2,
+    )
+
+
+@pytest.mark.parametrize(
+    ("document", "message"),
+    [
+        (old_values({}, **CHART_POLICY), "unclear what ran"),
+        (old_values({}) | {"deschedulerPolicyAPIVersion": "descheduler/v1alpha2"}, "unclear"),
+        (old_values({"PodLifetime": {"enabled": True}}), "did you mean PodLifeTime"),
+        (
+            old_values({"RemoveDuplicates": {"params": {"namespace": {}}}}),
+            "did you mean namespaces",
+        ),
+        (old_values(["RemoveDuplicates"]), "expected a mapping"),
+        (flux("redis"), "holds no policy"),
+        (flux(valuesFrom=FROM_MAP), "not a ConfigMap in this file"),
+        (flux(values={"deschedulerPolicy": {"nodeSelector": "${POOL}"}}), "variable"),
+        (argo(valueFiles=["prod.yaml"]), "valueFiles"),
+        (argo(source={"path": "apps/descheduler"}), "files of its repository"),
+        (argo(parameters=[{"name": "deschedulerPolicy.profiles[0].name"}]), "cannot apply"),
+        (openshift("KubeVirtRelieveAndMigrate"), "virtual machines"),
+        (openshift("AffinityAndTaint"), "did you mean AffinityAndTaints"),
+        (openshift("LongLifecycle", profileCustomizations={"namespace": {}}), "unknown key"),
+        (
+            openshift("LongLifecycle", profileCustomizations={"devActualUtilizationProfile": "x"}),
+            "operator's ConfigMap",
+        ),
+    ],
+)
+def test_what_cannot_be_known_is_refused(document, message):
+    with pytest.raises(InputError, match=message):
+        load(document)

@@ -4,9 +4,10 @@ import json
 from typing import Any
 
 from rebalancer.policy.convert import at, shown
+from rebalancer.policy.descheduler import legacy
 from rebalancer.policy.descheduler.fields import API_VERSION
 from rebalancer.policy.descheduler.place import Place
-from rebalancer.policy.descheduler.strategies import STRATEGIES
+from rebalancer.policy.descheduler.profiles import EVICTOR, written_profile
 
 POLICY, VERSION = "deschedulerPolicy", "deschedulerPolicyAPIVersion"
 # Keys that our own chart's values never have.
@@ -57,19 +58,52 @@ def policy_in_values(values: dict[str, Any], place: Place) -> dict[str, Any]:
             f"{', '.join(others)}: left out: these say how the descheduler was installed; "
             "set their like in the rebalancer's chart"
         )
-    if "profiles" not in policy:
+    has_strategies = policy.get("strategies") is not None
+    stated = values.get(VERSION) or policy.get("apiVersion")
+    is_old = has_strategies and not policy.get("profiles")
+    version = stated or (legacy.API_VERSION if is_old else API_VERSION)
+    if has_strategies and version == API_VERSION and (is_old or not stated):
+        raise (place / POLICY / "strategies").fault(
+            "charts from 0.30 on ignore these and run profiles, so it is unclear what ran; "
+            f"to import them, remove any profiles and set {VERSION} to {legacy.API_VERSION}"
+        )
+    if version == legacy.API_VERSION:
+        policy = policy | {"strategies": _old_strategies(policy, place / POLICY / "strategies")}
+    elif "profiles" not in policy:
         (place / POLICY).note("names no profiles, so the chart's own is imported")
         policy = policy | {"profiles": [_chart_profile()]}
-    return {"apiVersion": values.get(VERSION) or API_VERSION} | policy
+    return {"apiVersion": version} | policy
+
+
+def merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    """As Helm lays values over others: mappings are merged, and all else is replaced."""
+    result = dict(base)
+    for key, value in over.items():
+        both = isinstance(value, dict) and isinstance(base.get(key), dict)
+        result[key] = merged(base[key], value) if both else value
+    return result
+
+
+def _old_strategies(policy: dict[str, Any], place: Place) -> dict[str, Any]:
+    """Charts up to 0.29 had strategies of their own, which fill in those that the values name."""
+    charts = {
+        name: {"enabled": True, "params": legacy.as_parameters(name, args)}
+        for name, args in _CHART_STRATEGIES.items()
+    }
+    if "strategies" not in policy:
+        place.note("names none, so the chart's own are imported")
+        return charts
+    given = place.mapping(policy["strategies"])
+    if unnamed := [name for name in charts if name not in given]:
+        place.note(
+            f"{', '.join(unnamed)}: not named, so these stay off, though the chart ran them by "
+            "default; to keep them, import its ConfigMap or `helm get values --all`"
+        )
+    return merged({name: charts[name] for name in given if name in charts}, given)
 
 
 def _chart_profile() -> dict[str, Any]:
     protections = {"defaultDisabled": ["PodsWithLocalStorage"], "extraEnabled": ["PodsWithPVC"]}
-    configs = _CHART_STRATEGIES | {"DefaultEvictor": {"podProtections": protections}}
-    plugins: dict[str, dict[str, list[str]]] = {}
-    for name in _CHART_STRATEGIES:
-        plugins.setdefault(STRATEGIES[name].extension_point, {"enabled": []})["enabled"].append(
-            name
-        )
-    entries = [{"name": name, "args": args} for name, args in configs.items()]
-    return {"name": "default", "pluginConfig": entries, "plugins": plugins}
+    return written_profile(
+        "default", _CHART_STRATEGIES | {EVICTOR: {"podProtections": protections}}
+    )

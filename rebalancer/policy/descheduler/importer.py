@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from rebalancer.policy.checks import check
 from rebalancer.policy.convert import Converter, Invalid, shown
-from rebalancer.policy.descheduler import fields, helm
+from rebalancer.policy.descheduler import fields, helm, legacy, openshift
 from rebalancer.policy.descheduler.place import Place
 from rebalancer.policy.descheduler.profiles import import_profile
 from rebalancer.policy.schema import (
@@ -27,9 +27,10 @@ from rebalancer.policy.schema import (
 def is_descheduler(document: dict[str, Any]) -> bool:
     profiles = document.get("profiles")
     return (
-        document.get("kind") == "DeschedulerPolicy"
+        document.get("kind") in ("DeschedulerPolicy", openshift.KIND)
         or str(document.get("apiVersion")).startswith("descheduler/")
         or helm.is_values(document)
+        or ("apiVersion" not in document and "strategies" in document)
         or (
             "apiVersion" not in document
             and isinstance(profiles, list)
@@ -41,8 +42,18 @@ def is_descheduler(document: dict[str, Any]) -> bool:
 def import_policy(document: dict[str, Any], notes: list[str]) -> Policy:
     """Adds to `notes` a line for each field that is left out or means something else here."""
     place = Place("", notes)
+    if document.get("kind") == openshift.KIND:
+        document, scope = openshift.operators_policy(document, place)
+        return replace(_import(document, place), scope=scope)
     if helm.is_values(document):
         document, place = helm.policy_in_values(document, place), place / helm.POLICY
+    is_old = "strategies" in document and not document.get("apiVersion")
+    if is_old or document.get("apiVersion") == legacy.API_VERSION:
+        document = legacy.upgraded(document, place)
+    return _import(document, place)
+
+
+def _import(document: dict[str, Any], place: Place) -> Policy:
     old = _read(document, place)
     queries: list[str] = []
     profiles = [
@@ -71,7 +82,7 @@ def import_policy(document: dict[str, Any], notes: list[str]) -> Policy:
         (place / "profiles").note("no strategy is enabled, so this policy moves nothing")
         off = {goal.value: replace(getattr(Goals(), goal), enabled=False) for goal in Goal}
         return replace(policy, goals=replace(Goals(), **off))
-    notes.append(
+    place.notes.append(
         "the rebalancer's own protections hold too, such as for running Jobs, StatefulSets, "
         "kube-system and new pods; `rebalancer plan` names each, and how to lift it"
     )

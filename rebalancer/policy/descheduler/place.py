@@ -1,8 +1,9 @@
 """Where the importer is in the old policy, so that notes and errors can name the field."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from rebalancer.policy.convert import Invalid
+from rebalancer.policy.convert import Invalid, shown
 
 
 @dataclass(frozen=True)
@@ -18,3 +19,9 @@ class Place:
 
     def fault(self, problem: str) -> Invalid:
         return Invalid(self.path, problem)
+
+    def mapping(self, value: Any) -> dict[str, Any]:
+        """The value that stands here, which must be a mapping or nothing."""
+        if not isinstance(value, dict | None):
+            raise self.fault(f"expected a mapping, not {shown(value)}")
+        return value or {}

@@ -17,6 +17,16 @@ EVICTOR = "DefaultEvictor"
 Configs = dict[str, tuple[Any, Place]]
 
 
+def written_profile(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    """A profile as the descheduler's policy has it, from the arguments of each plugin."""
+    plugins: dict[str, dict[str, list[str]]] = {}
+    for plugin in arguments:
+        point = "filter" if plugin == EVICTOR else STRATEGIES[plugin].extension_point
+        plugins.setdefault(point, {"enabled": []})["enabled"].append(plugin)
+    entries = [{"name": plugin, "args": args} for plugin, args in arguments.items()]
+    return {"name": name, "pluginConfig": entries, "plugins": plugins}
+
+
 def import_profile(old: fields.Profile, place: Place, queries: list[str]) -> Iterator[Profile]:
     """Adds the profile's Prometheus query, if any, to `queries`."""
     configs = _configs(old, place)
