@@ -16,3 +16,4 @@ usage:
 #     url: http://prometheus.monitoring:9090
 #     query: 1 - avg by (node) (rate(node_cpu_seconds_total{mode="idle"}[5m]))
 #     nodeLabel: node
+#     caFile: /etc/prometheus/ca.crt  # for https with a private certificate authority

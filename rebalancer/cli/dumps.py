@@ -1,4 +1,4 @@
-"""Reads `--from`: snapshot files, and what `kubectl get -o json|yaml` prints."""
+"""Reads `--from`: snapshot files, what `kubectl get -o json|yaml` prints, and folders of those."""
 
 import io
 import re
@@ -12,11 +12,11 @@ import msgspec
 from msgspec import Raw, Struct
 
 from rebalancer.cli import snapshot_file
-from rebalancer.cli.files import MAX_DUMP_BYTES, label, read_chunks
-from rebalancer.cluster import objects
+from rebalancer.cli.dump_checks import check_values
+from rebalancer.cli.files import MAX_DUMP_BYTES, files_in, label, read_chunks
 from rebalancer.cluster.kinds import Kind
 from rebalancer.cluster.meta import Object
-from rebalancer.cluster.quantities import amounts
+from rebalancer.cluster.pods import WirePod
 from rebalancer.cluster.snapshot import Snapshot, Store
 from rebalancer.errors import ClusterError, InputError
 from rebalancer.kube.decoding import ListDecoder
@@ -55,22 +55,25 @@ def _decoder(wire: type[Object]) -> msgspec.json.Decoder[Object]:
 def read_dumps(names: Sequence[str], home: str) -> tuple[Snapshot, datetime | None]:
     """With the time at which it was taken, if one of the files is a snapshot."""
     reader = _Reader(home)
-    for name in names:
+    for name in chain.from_iterable(map(files_in, names)):
         reader.read(read_chunks(name, MAX_DUMP_BYTES), label(name))
     store, header = reader.store, reader.header
+    sources = ", ".join(map(label, names))
     for needed in ("Node", "Pod"):
         if needed not in reader.seen:
             raise InputError(
-                f"no {needed} is in {', '.join(map(label, names))}: use `rebalancer snapshot`, "
-                f"or `{HOW_TO_DUMP}`"
+                f"no {needed} is in {sources}: use `rebalancer snapshot`, or `{HOW_TO_DUMP}`"
             )
     store.missing = set(header.missing) if header else _left_out(store, reader.seen)
     store.missing -= {name for name, table in store.tables.items() if table}
     store.version = header.server_version if header else None
     try:
-        return store.snapshot(header.usage if header else None), header.taken if header else None
-    except ClusterError as error:
-        raise InputError(str(error)) from None
+        _check_pod_specs(store)
+        snapshot = store.snapshot(header.usage if header else None)
+        check_values(snapshot.memory)
+    except (ClusterError, ValueError, RecursionError) as error:
+        raise InputError(f"{sources}: {error}") from None
+    return snapshot, header.taken if header else None
 
 
 def _left_out(store: Store, seen: set[str]) -> set[str]:
@@ -151,6 +154,7 @@ class _Reader:
         if self.header:
             raise ValueError("is a second snapshot; give one at a time")
         self.header = msgspec.json.decode(raw, type=snapshot_file.Header)
+        check_values(self.header)
         earlier, self.store = self.store, Store(self.header.state_namespace)
         self.store.tables = earlier.tables
 
@@ -180,7 +184,7 @@ class _Reader:
 
         try:
             self.store.put(kind, decoded())
-        except ValueError as error:
+        except (ValueError, OverflowError) as error:
             name = (_open(current).metadata or _Name()).name
             raise ValueError(f"{kind.kind} {name!r}: {error}") from None
         self.seen.add(kind.name)
@@ -210,18 +214,19 @@ def _skim(data: bytes) -> list[tuple[Raw, _Envelope]]:
 
 
 def _check(wire: Object) -> None:
-    """The API server vouches for these values; a file that was edited does not."""
     if not wire.metadata.name:
         raise ValueError("it has no metadata.name")
-    if (created := wire.metadata.creation_timestamp) and not created.tzinfo:
-        raise ValueError("its creationTimestamp has no time zone; end it in Z")
-    match wire:
-        case objects.Node():
-            amounts(wire.status.allocatable)
-        case objects.PodOwner() | objects.ReplicationController():
-            wire.spec.template.spec.total("requests")
-        case objects.Quota():
-            amounts(wire.spec.hard | wire.status.used)
-        case objects.Budget():
-            for limit in (wire.spec.min_available, wire.spec.max_unavailable):
-                objects.scaled(limit or 0, 1, round_up=True)
+    if isinstance(wire, WirePod):
+        # Replicas share a spec once they are stored, so it is checked then, and only once.
+        check_values(wire.metadata)
+        check_values(wire.status)
+    else:
+        check_values(wire)
+
+
+def _check_pod_specs(store: Store) -> None:
+    for pod in {id(pod.spec): pod for pod in store.pods.values()}.values():
+        try:
+            check_values(pod.spec)
+        except ValueError as error:
+            raise ValueError(f"Pod {pod.name!r}: spec.{error}") from None

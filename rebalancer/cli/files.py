@@ -14,11 +14,33 @@ from rebalancer.policy.schema import Policy
 STREAM = "-"
 MAX_POLICY_BYTES = 1 << 20  # the most that a ConfigMap holds
 MAX_DUMP_BYTES = 2 << 30
+_DUMP_SUFFIXES = (".json", ".yaml", ".yml")
 _CHUNK = 1 << 20
 
 
 def label(name: str) -> str:
     return "standard input" if name == STREAM else name
+
+
+def files_in(name: str) -> list[str]:
+    """A folder stands for the JSON and YAML files below it that are not hidden, by name."""
+    if name == STREAM or not os.path.isdir(name):
+        return [name]
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"cannot read {error.filename}: {error.strerror}; check its permissions")
+
+    found = []
+    for folder, folders, files in os.walk(name, onerror=refuse):
+        folders[:] = [inner for inner in folders if not inner.startswith(".")]
+        found += [
+            os.path.join(folder, file)
+            for file in files
+            if file.lower().endswith(_DUMP_SUFFIXES) and not file.startswith(".")
+        ]
+    if not found:
+        raise InputError(f"{name}: holds no .json, .yaml or .yml file; check the path")
+    return sorted(found)
 
 
 def read_chunks(name: str, limit: int) -> Iterator[bytes]:

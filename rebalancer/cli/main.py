@@ -29,7 +29,16 @@ COMMANDS = {
 }
 _LONG_LIVED = ("run", "watch")
 # As with kubectl, these may come before the command.
-_LEADING = ("--kubeconfig", "--context", "--policy", "--namespace", "-n", "--log-level")
+_LEADING = (
+    "--kubeconfig",
+    "--context",
+    "--as",
+    "--as-group",
+    "--policy",
+    "--namespace",
+    "-n",
+    "--log-level",
+)
 _AS_OPTIONS = {"help": "--help", "version": "--version"}
 
 app = App(

@@ -4,10 +4,11 @@ import os
 import socket
 import sys
 from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter, Token
 
@@ -15,6 +16,9 @@ from rebalancer.errors import InputError
 from rebalancer.planner.request import Request
 from rebalancer.policy.schema import Goal, Scope
 from rebalancer.policy.values import Query, parse_duration
+
+if TYPE_CHECKING:
+    from rebalancer.kube.client import Client
 
 
 def _not_empty(_type: object, tokens: Sequence[Token]) -> str:
@@ -50,6 +54,13 @@ class Connection:
     """In place of KUBECONFIG, ~/.kube/config or the pod's service account."""
     context: Annotated[str | None, Parameter(converter=_not_empty, metavar="NAME")] = None
     """The kubeconfig's context to use."""
+    as_user: Annotated[Text, Parameter(name="--as", metavar="USER")] = ""
+    """Act as this user, or as system:serviceaccount:NAMESPACE:NAME."""
+    as_groups: Annotated[
+        tuple[str, ...],
+        Parameter(name="--as-group", metavar="GROUP", env_var_split=lambda _, text: [text]),
+    ] = ()
+    """Act as a member of this group. Repeatable; needs a user to act as."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     """Logs go to standard error."""
     log_format: Literal["auto", "text", "json"] = "auto"
@@ -58,6 +69,17 @@ class Connection:
     @property
     def logs_as_text(self) -> bool:
         return sys.stderr.isatty() if self.log_format == "auto" else self.log_format == "text"
+
+    def connect(self, *, read_only: bool) -> AbstractAsyncContextManager["Client"]:
+        from rebalancer.kube.client import connect  # The client takes a while to import.
+
+        return connect(
+            self.kubeconfig,
+            self.context,
+            as_user=self.as_user,
+            as_groups=self.as_groups,
+            read_only=read_only,
+        )
 
 
 @Parameter(name="*", group="Offline")
@@ -72,7 +94,7 @@ class Source:
             env_var_split=lambda _, text: text.split(os.pathsep),
         ),
     ] = ()
-    """Read a snapshot, or kubectl's JSON or YAML, and no cluster. Repeatable; - is stdin."""
+    """Read a snapshot, kubectl's output or a folder, and no cluster. Repeatable; - is stdin."""
     at: Annotated[str, Parameter(metavar="TIME")] = ""
     """Answer as of this time, such as 2026-05-04T09:00:00Z. A snapshot has its own."""
 

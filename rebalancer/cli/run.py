@@ -142,9 +142,8 @@ async def _watching(
 ) -> AsyncIterator[tuple["Client", "WatchCache"]]:
     """`confirmed` is the context that the user agreed to, if they were asked."""
     from rebalancer.kube.cache import WatchCache
-    from rebalancer.kube.client import connect
 
-    async with connect(connection.kubeconfig, connection.context, read_only=read_only) as client:
+    async with connection.connect(read_only=read_only) as client:
         if confirmed not in (None, client.context):
             raise InputError(f"the current context has become {client.context!r}: start again")
         async with WatchCache.open(client, policy.state_namespace) as cache:

@@ -1,5 +1,6 @@
 """The cluster that a read-only command looks at: a live one, or files."""
 
+import os
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
@@ -33,7 +34,20 @@ def look(connection: Connection, source: Source) -> Sight:
 
     snapshot, taken = read_dumps(source.files, policy.state_namespace)
     notes += blind_spots(snapshot) + ([] if taken else doubts_about_dump(snapshot))
+    if any(map(os.path.isdir, source.files)):
+        notes += _doubts_about_folder(snapshot)
     return Sight(snapshot, time or taken or datetime.now(UTC), policy, notes)
+
+
+def _doubts_about_folder(snapshot: Snapshot) -> list[str]:
+    """By default, `kubectl cluster-info dump` writes only kube-system and one other namespace."""
+    namespaces = sorted({namespace for namespace, _ in snapshot.pods})
+    if "Namespace" not in snapshot.missing or len(namespaces) != 2:
+        return []
+    return [
+        f"Every pod that was read is in namespace {' or '.join(namespaces)}: "
+        "unless `kubectl cluster-info dump` was given -A, nodes are fuller than this shows."
+    ]
 
 
 def look_live(connection: Connection, policy: Policy, notes: list[str]) -> Sight:
@@ -41,14 +55,13 @@ def look_live(connection: Connection, policy: Policy, notes: list[str]) -> Sight
     configure_logs(connection)
     import anyio
 
-    from rebalancer.kube.client import connect
     from rebalancer.kube.listing import read_store
 
     # Not returned from the task: as it ends, asyncio takes the repr of its result.
     found = []
 
     async def read() -> None:
-        async with connect(connection.kubeconfig, connection.context, read_only=True) as client:
+        async with connection.connect(read_only=True) as client:
             from rebalancer.control.run import observe
 
             store = await read_store(client, policy.state_namespace)

@@ -41,7 +41,6 @@ def watch(
     from rebalancer.control.metrics import Metrics
     from rebalancer.control.policy_file import PolicyFile
     from rebalancer.control.watch import Controller
-    from rebalancer.kube.client import connect
 
     path = None if connection.policy in ("", STREAM) else Path(connection.policy)
     source = PolicyFile(path, lambda: read_policy(connection.policy))
@@ -50,7 +49,7 @@ def watch(
     controller = Controller(source, request, pause, metrics, observer, dry_run=dry_run)
 
     async def work() -> None:
-        async with connect(connection.kubeconfig, connection.context, read_only=dry_run) as client:
+        async with connection.connect(read_only=dry_run) as client:
             await controller.watch(client)
 
     with serving(listen, metrics, controller.health) as port:

@@ -1,5 +1,6 @@
 """Every kind of object but pods, cut down to the fields that are used."""
 
+import re
 from datetime import datetime
 
 from msgspec import field
@@ -11,12 +12,15 @@ from rebalancer.cluster.quantities import Quantities
 from rebalancer.cluster.selectors import LabelSelector, Requirement, Selector, equalities
 
 IntOrPercent = int | str
+_INT_OR_PERCENT = re.compile(r"(?P<number>[0-9]+)(?P<percent>%?)")
 
 
 def scaled(value: IntOrPercent, total: int, *, round_up: bool) -> int:
-    if isinstance(value, int) or not value.endswith("%"):
-        return int(value)
-    hundredths = int(value[:-1]) * total
+    if not (found := _INT_OR_PERCENT.fullmatch(str(value))):
+        raise ValueError(f"{str(value)[:40]!r} is not a count or a percentage, such as 1 or 25%")
+    if not found["percent"]:
+        return int(found["number"])
+    hundredths = int(found["number"]) * total
     return -(-hundredths // 100) if round_up else hundredths // 100
 
 

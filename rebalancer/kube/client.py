@@ -4,7 +4,7 @@ import os
 import random
 import ssl
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,10 +17,9 @@ import msgspec
 import tenacity
 
 from rebalancer.errors import ClusterError, InputError
-from rebalancer.kube.credentials import Credentials
 from rebalancer.kube.errors import ApiError, OutcomeUnknown, Unreachable
 from rebalancer.kube.kubeconfig import find_target
-from rebalancer.kube.transport import Transport
+from rebalancer.kube.transport import Credentials, Transport
 
 __all__ = ["ApiError", "Client", "Limits", "OutcomeUnknown", "Unreachable", "api_path", "connect"]
 
@@ -140,7 +139,7 @@ class Client:
         except ApiError as error:
             if error.status not in (403, 404):  # some gateways hide the version
                 raise
-        except (ValueError, LookupError, TypeError):
+        except (ValueError, LookupError, TypeError, RecursionError):
             raise ClusterError(
                 f"{self.server} is not a Kubernetes API server: check the kubeconfig's server"
             ) from None
@@ -250,10 +249,12 @@ async def connect(
     kubeconfig: Path | None = None,
     context: str | None = None,
     *,
+    as_user: str = "",
+    as_groups: Sequence[str] = (),
     read_only: bool = False,
     limits: Limits | None = None,
 ) -> AsyncIterator[Client]:
-    transport = Transport(lambda: find_target(kubeconfig, context))
+    transport = Transport(lambda: find_target(kubeconfig, context, as_user, as_groups))
     try:
         client = Client(transport, limits or Limits(), read_only)
         await client.greet()

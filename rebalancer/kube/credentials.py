@@ -1,11 +1,13 @@
-"""Turns a kubeconfig's user into headers and a client certificate, and says how long they last."""
+"""Logins that change over time: credential plugins, and files that are rotated.
 
-import base64
+kubernetes-asyncio reads a token file once. It runs a plugin with no time limit, hides its prompts
+and logs what it prints. So these are settled here, and the library is given the result.
+"""
+
 import math
 import os
 import subprocess
 import sys
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -21,15 +23,6 @@ PLUGIN_TIMEOUT = 30.0
 INTERACTIVE_PLUGIN_TIMEOUT = 300.0
 RENEW_EARLY = 30.0
 SHORTEST_LIFETIME = 5.0
-
-
-@dataclass(frozen=True, slots=True, repr=False)
-class Credentials:
-    authorization: str = ""
-    certificate: bytes = b""
-    key: bytes = b""
-    lifetime: float = math.inf
-    """Seconds until they should be loaded again."""
 
 
 class _Issued(msgspec.Struct, rename="camel"):
@@ -48,49 +41,51 @@ def read_file(path: str | Path, what: str) -> bytes:
         return Path(path).read_bytes()
     except OSError as error:
         raise InputError(f"cannot read the {what} {path}: {error.strerror}") from None
+    except ValueError:
+        raise InputError(f"cannot read the {what} {path!r}: that is not a path") from None
 
 
-def bearer(token: str, source: str) -> str:
-    token = token.strip()
+def _token(text: str, source: str) -> str:
+    token = text.strip()
     if not (token and token.isascii() and token.isprintable()):
         raise InputError(f"{source} does not hold a token: it must be one line of ASCII text")
-    return f"Bearer {token}"
+    return token
 
 
-def bearer_from_file(path: str | Path) -> str:
-    return bearer(read_file(path, "token file").decode("utf-8-sig", "replace"), str(path))
+def token_in_file(path: str | Path) -> str:
+    return _token(read_file(path, "token file").decode("utf-8-sig", "replace"), str(path))
 
 
-async def load_credentials(target: Target) -> Credentials:
+async def current_login(target: Target) -> tuple[User, float]:
+    """A user that holds its secrets itself, and the seconds until they should be loaded again."""
     user = target.user
-    if user.as_user or user.as_uid or user.as_groups or user.as_user_extra:
-        raise InputError(
-            f"context {target.context!r} impersonates another user, which is not supported: "
-            "use that user's own credentials"
-        )
     certificate, key = user.client_certificate_data, user.client_key_data
     if user.client_certificate and not certificate:
         certificate = read_file(user.client_certificate, "client certificate")
     if user.client_key and not key:
         key = read_file(user.client_key, "client key")
-    authorization = _authorization(user)
-    if user.exec and not (authorization or certificate):
+    token = _current_token(user)
+    if user.exec and not (token or user.username or certificate):
         return await _run_plugin(user.exec, target.cluster)
-    rotates = user.token_file or user.client_certificate
-    return Credentials(authorization, certificate, key, FILE_LIFETIME if rotates else math.inf)
+    login = User(
+        token,
+        username=user.username,
+        password=user.password,
+        client_certificate_data=certificate,
+        client_key_data=key,
+    )
+    return login, FILE_LIFETIME if user.token_file or user.client_certificate else math.inf
 
 
-def _authorization(user: User) -> str:
+def _current_token(user: User) -> str:
     if user.token_file:
-        return bearer_from_file(user.token_file)
+        return token_in_file(user.token_file)
     if user.token:
-        return bearer(user.token, "the kubeconfig's token field")
-    if user.username:
-        return "Basic " + base64.b64encode(f"{user.username}:{user.password}".encode()).decode()
-    if provider := user.auth_provider:
+        return _token(user.token, "the kubeconfig's token field")
+    if (provider := user.auth_provider) and not user.username:
         # Refreshing here could spend a single-use refresh token that kubectl still needs.
         if provider.name == "oidc" and (token := provider.config.get("id-token")):
-            return bearer(str(token), "the kubeconfig's id-token field")
+            return _token(str(token), "the kubeconfig's id-token field")
         raise InputError(
             f"the kubeconfig's auth-provider {provider.name!r} is not supported: "
             "switch to the provider's exec plugin"
@@ -98,7 +93,7 @@ def _authorization(user: User) -> str:
     return ""
 
 
-async def _run_plugin(plugin: Plugin, cluster: Cluster) -> Credentials:
+async def _run_plugin(plugin: Plugin, cluster: Cluster) -> tuple[User, float]:
     name = f"the credential plugin {plugin.command!r}"
     interactive = plugin.interactive_mode != "Never" and os.isatty(0) and sys.stderr.isatty()
     environment = os.environ | {variable.name: variable.value for variable in plugin.env}
@@ -119,32 +114,34 @@ async def _run_plugin(plugin: Plugin, cluster: Cluster) -> Credentials:
     except OSError as error:
         fix = one_line(plugin.install_hint) or "install it, or put it on the PATH"
         raise InputError(f"cannot run {name} ({error.strerror}): {fix}") from None
+    except ValueError as error:
+        raise InputError(f"cannot run {name} ({error}): correct its env") from None
     if done.returncode:
         raise ClusterError(
             f"{name} exited with {done.returncode}: log in again; `kubectl version` shows its error"
         )
     try:
         issued = msgspec.json.decode(done.stdout, type=_ExecCredential).status
-    except ValueError:
+    except (ValueError, RecursionError):
         issued = _Issued()
     if not (issued.token or (issued.client_certificate_data and issued.client_key_data)):
         raise ClusterError(f"{name} printed no ExecCredential: check its arguments")
     lifetime = math.inf
-    if issued.expiration_timestamp:
-        left = issued.expiration_timestamp.astimezone(UTC) - datetime.now(UTC)
+    if expiry := issued.expiration_timestamp:
+        left = expiry.replace(tzinfo=expiry.tzinfo or UTC) - datetime.now(UTC)
         lifetime = max(left.total_seconds() - RENEW_EARLY, SHORTEST_LIFETIME)
-    return Credentials(
-        bearer(issued.token, f"the answer of {name}") if issued.token else "",
-        issued.client_certificate_data.encode(),
-        issued.client_key_data.encode(),
-        lifetime,
+    login = User(
+        _token(issued.token, f"the answer of {name}") if issued.token else "",
+        client_certificate_data=issued.client_certificate_data.encode(),
+        client_key_data=issued.client_key_data.encode(),
     )
+    return login, lifetime
 
 
 def _exec_info(plugin: Plugin, cluster: Cluster, interactive: bool) -> str:
     spec: dict[str, object] = {"interactive": interactive}
     if plugin.provide_cluster_info:
-        extensions = {entry.get("name"): entry.get("extension") for entry in cluster.extensions}
+        extensions = {entry.name: entry.extension for entry in cluster.extensions}
         facts = {
             "server": cluster.server,
             "tls-server-name": cluster.tls_server_name,

@@ -38,7 +38,7 @@ class ApiError(ClusterError):
     ) -> None:
         try:
             reply = msgspec.json.decode(body, type=_Status)
-        except ValueError:
+        except (ValueError, RecursionError):
             # Load shedding and load balancers answer in plain text.
             reply = _Status(message=body.decode(errors="replace"))
         self.status = status

@@ -1,28 +1,44 @@
-"""Finds the cluster and the user that kubectl would pick."""
+"""Finds the cluster and the user that kubectl would pick.
+
+The files are merged here, because kubernetes-asyncio takes the last current context where kubectl
+takes the first, and fails on an empty file.
+"""
 
 import os
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
-import yaml
+from kubernetes_asyncio.client import Configuration
+from kubernetes_asyncio.config import ConfigException, load_incluster_config
 
 from rebalancer.errors import InputError
+from rebalancer.policy.convert import SWITCHES
+from rebalancer.policy.documents import read_documents
 from rebalancer.policy.values import http_url
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 IN_CLUSTER = "in-cluster"
+_HOST = re.compile(r"(?:[\w*:-]{1,63}(?:\.|\Z)){1,127}", re.ASCII)
+_SWITCH_KEYS = ("insecure-skip-tls-verify", "provideClusterInfo")
 
 
-class Cluster(msgspec.Struct, rename="kebab"):
+class Extension(msgspec.Struct):
+    name: str = ""
+    extension: Any = None
+
+
+class Cluster(msgspec.Struct, rename="kebab", omit_defaults=True):
     server: str = ""
     certificate_authority: str = ""
     certificate_authority_data: bytes = b""
     insecure_skip_tls_verify: bool = False
     tls_server_name: str = ""
     proxy_url: str = ""
-    extensions: list[dict[str, Any]] = []
+    extensions: list[Extension] = []
 
 
 class Variable(msgspec.Struct):
@@ -45,7 +61,7 @@ class AuthProvider(msgspec.Struct):
     config: dict[str, Any] = {}
 
 
-class User(msgspec.Struct, rename="kebab"):
+class User(msgspec.Struct, rename="kebab", omit_defaults=True):
     token: str = ""
     token_file: str = msgspec.field(default="", name="tokenFile")
     client_certificate: str = ""
@@ -92,7 +108,17 @@ class Target:
     user: User
 
 
-def find_target(kubeconfig: Path | None, context: str | None) -> Target:
+def find_target(
+    kubeconfig: Path | None, context: str | None, as_user: str = "", as_groups: Sequence[str] = ()
+) -> Target:
+    """As in kubectl, `as_user` and `as_groups` each replace what the kubeconfig says."""
+    target = _look_up(kubeconfig, context)
+    target.user.as_user = as_user or target.user.as_user
+    target.user.as_groups = list(as_groups) or target.user.as_groups
+    return target
+
+
+def _look_up(kubeconfig: Path | None, context: str | None) -> Target:
     """Looks at --kubeconfig, then $KUBECONFIG, then ~/.kube/config, then the pod's own account."""
     listed = os.environ.get("KUBECONFIG") or "~/.kube/config"
     wanted = [kubeconfig] if kubeconfig else [Path(p) for p in listed.split(os.pathsep) if p]
@@ -122,31 +148,31 @@ def find_target(kubeconfig: Path | None, context: str | None) -> Target:
         if user.exec and os.sep in user.exec.command:
             _anchor(user.exec, home, "command")
     cluster.server = _server_url(cluster.server, name)
+    if (tls_name := cluster.tls_server_name) and not _HOST.fullmatch(tls_name):
+        raise InputError(f"the tls-server-name of context {name!r} is not a host name: correct it")
     return Target(name, cluster, user)
 
 
 def _read(path: Path) -> _File:
-    # Parser errors quote the text around the fault, which may be a token: give only its place.
+    """As kubectl does, it takes the first document, and the last of two equal keys."""
     try:
-        document = yaml.load(path.read_bytes(), yaml.CSafeLoader)
-        return msgspec.convert(_without_nulls(document or {}), _File)
+        documents = read_documents(path.read_bytes(), f"the kubeconfig {path}", unique_keys=False)
+        return msgspec.convert(_tidy(documents[0] if documents else {}), _File)
     except OSError as error:
         raise InputError(f"cannot read the kubeconfig {path}: {error.strerror}") from None
-    except (yaml.YAMLError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        place = f" at line {mark.line + 1}" if mark else ""
-        raise InputError(f"the kubeconfig {path} is not valid YAML{place}: repair it") from None
-    except msgspec.ValidationError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not a kubeconfig: {error}") from None
 
 
-def _without_nulls(value: Any) -> Any:
-    """kubectl writes null for what is unset."""
+def _tidy(value: Any, key: str = "") -> Any:
+    """kubectl writes null for what is unset, and reads yes as true."""
     if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+        return {key: _tidy(item, key) for key, item in value.items() if item is not None}
     if isinstance(value, list):
-        return [_without_nulls(item) for item in value]
-    return value
+        return [_tidy(item) for item in value]
+    if isinstance(value, str) and "\0" in value:
+        raise ValueError("a value holds a NUL character")
+    return SWITCHES.get(str(value).lower(), value) if key in _SWITCH_KEYS else value
 
 
 def _pick(files: dict[Path, _File], section: str, name: str, shape: type[Any]) -> tuple[Any, Path]:
@@ -181,11 +207,13 @@ def _server_url(server: str, context: str) -> str:
 
 
 def _in_cluster() -> Target | None:
-    host = os.environ.get("KUBERNETES_SERVICE_HOST")
-    port = os.environ.get("KUBERNETES_SERVICE_PORT")
-    token = SERVICE_ACCOUNT / "token"
-    if not (host and port and token.exists()):
+    found: Any = Configuration()
+    token, authority = str(SERVICE_ACCOUNT / "token"), str(SERVICE_ACCOUNT / "ca.crt")
+    try:
+        load_incluster_config(found, token_filename=token, cert_filename=authority)
+    except ConfigException:
         return None
-    server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
-    cluster = Cluster(server, certificate_authority=str(SERVICE_ACCOUNT / "ca.crt"))
-    return Target(IN_CLUSTER, cluster, User(token_file=str(token)))
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read the pod's service account: {error}") from None
+    cluster = Cluster(_server_url(found.host, IN_CLUSTER), found.ssl_ca_cert)
+    return Target(IN_CLUSTER, cluster, User(token_file=token))

@@ -2,6 +2,7 @@
 
 import math
 import re
+import ssl
 from datetime import timedelta
 from typing import Any
 
@@ -10,8 +11,9 @@ import msgspec
 import structlog
 
 from rebalancer.errors import InputError
-from rebalancer.kube.credentials import bearer_from_file
+from rebalancer.kube.credentials import token_in_file
 from rebalancer.kube.errors import one_line
+from rebalancer.kube.promql import without_stale_samples
 from rebalancer.kube.proxies import choose_proxy
 from rebalancer.policy.schema import Prometheus
 from rebalancer.policy.values import http_url
@@ -24,7 +26,7 @@ LARGEST_SHARE = 1.5
 
 class _Sample(msgspec.Struct):
     metric: dict[str, str]
-    value: tuple[float, str]
+    value: tuple[float, float]  # The second is sent as text, and may be NaN.
 
 
 class _Vector(msgspec.Struct):
@@ -35,15 +37,26 @@ class _Answer(msgspec.Struct):
     data: _Vector
 
 
+class _GoogleError(msgspec.Struct):
+    message: str
+
+
 class _Refusal(msgspec.Struct):
-    error: str
+    error: str | _GoogleError
 
 
 async def query_nodes(source: Prometheus, max_age: timedelta) -> dict[str, float]:
     """Each node's share from 0 to 1. An outage gives none; a wrong setting is an `InputError`."""
-    form = {"query": source.query, "lookback_delta": str(max_age.total_seconds())}
+    # Google's managed service refuses any parameter but query, time and timeout.
+    form = {"query": without_stale_samples(source.query, max_age), "timeout": f"{TIMEOUT.total}s"}
     try:
         status, body = await _post(source, form)
+    except aiohttp.ClientConnectorCertificateError as error:
+        why = getattr(error.certificate_error, "verify_message", "it does not verify")
+        raise InputError(
+            f"the certificate of Prometheus is not trusted ({why}): "
+            "check usage.prometheus.caFile, and the host in its url"
+        ) from None
     except ValueError:
         raise InputError(
             "usage.prometheus.url cannot be used: write http(s)://HOST:PORT, "
@@ -60,7 +73,8 @@ async def query_nodes(source: Prometheus, max_age: timedelta) -> dict[str, float
             f"Prometheus refused the login ({status}): check usage.prometheus.tokenFile"
         )
     if refusal := _decode(body, _Refusal):
-        raise InputError(f"Prometheus refused usage.prometheus.query: {one_line(refusal.error)}")
+        why = refusal.error if isinstance(refusal.error, str) else refusal.error.message
+        raise InputError(f"Prometheus refused usage.prometheus.query: {one_line(why)}")
     if status != 200:
         raise InputError(f"usage.prometheus.url answered {status}: point it at Prometheus itself")
     answer = _decode(body, _Answer)
@@ -72,12 +86,13 @@ async def query_nodes(source: Prometheus, max_age: timedelta) -> dict[str, float
 async def _post(source: Prometheus, form: dict[str, str]) -> tuple[int, bytes]:
     if not http_url(source.url):
         raise ValueError
-    headers = {"Authorization": bearer_from_file(source.token_file)} if source.token_file else {}
+    token = source.token_file and token_in_file(source.token_file)
     async with aiohttp.request(
         "POST",
         source.url.rstrip("/") + "/api/v1/query",
         data=form,
-        headers=headers,
+        headers={"Authorization": f"Bearer {token}"} if token else {},
+        ssl=_trusting(source.ca_file) if source.ca_file else True,
         proxy=choose_proxy(source.url),
         allow_redirects=False,
         timeout=TIMEOUT,
@@ -85,10 +100,22 @@ async def _post(source: Prometheus, form: dict[str, str]) -> tuple[int, bytes]:
         return response.status, await response.read()
 
 
+def _trusting(ca_file: str) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=ca_file)
+    except (OSError, ValueError) as error:
+        missing = isinstance(error, OSError) and not isinstance(error, ssl.SSLError)
+        why = "cannot be read" if missing else "holds no PEM certificate"
+        raise InputError(f"usage.prometheus.caFile {ca_file!r} {why}: check the path") from None
+    # Python 3.13 rejects many private CAs that Go accepts, for want of a key identifier.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context
+
+
 def _decode(body: bytes, shape: Any) -> Any:
     try:
-        return msgspec.json.decode(body, type=shape)
-    except msgspec.DecodeError:
+        return msgspec.json.decode(body, type=shape, strict=False)
+    except (ValueError, RecursionError):
         return None
 
 
@@ -100,7 +127,7 @@ def _shares(samples: list[_Sample], label: str) -> dict[str, float]:
         )
     shares: dict[str, float] = {}
     for sample in samples:
-        node, share = re.sub(r":\d+$", "", sample.metric.get(label, "")), float(sample.value[1])
+        node, share = re.sub(r":\d+$", "", sample.metric.get(label, "")), sample.value[1]
         if not (node and math.isfinite(share) and share >= 0):
             continue
         if share > LARGEST_SHARE:

@@ -1,30 +1,36 @@
 """One authenticated HTTP exchange with the API server: TLS, proxy and fresh credentials."""
 
-import ssl
-import tempfile
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
-from pathlib import Path
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import aiohttp
 import anyio
+from kubernetes_asyncio.client.rest import RESTClientObject
 
 from rebalancer import __version__
 from rebalancer.errors import InputError
-from rebalancer.kube.credentials import Credentials, load_credentials, read_file
-from rebalancer.kube.kubeconfig import Cluster, Target
-from rebalancer.kube.library import Configuration, RESTClientObject
-from rebalancer.kube.proxies import choose_proxy, is_loopback
+from rebalancer.kube.credentials import current_login
+from rebalancer.kube.impersonation import impersonation_headers
+from rebalancer.kube.kubeconfig import Target
+from rebalancer.kube.pool import configured, open_pool
+from rebalancer.kube.proxies import is_loopback
 
-# Watches hold a connection each, and the Lease must never queue behind them.
-UNLIMITED_CONNECTIONS = 0
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Credentials:
+    authorization: str = ""
+    certificate_and_key: tuple[bytes, bytes] = (b"", b"")
+    lifetime: float = 0
+    """Seconds until they should be loaded again."""
 
 
 class Transport:
     def __init__(self, find_target: Callable[[], Target]) -> None:
         self._find_target = find_target
         self.target = find_target()
+        self._impersonation = impersonation_headers(self.target.user)
         self._credentials = Credentials()
         self._renew_at = float("-inf")
         self._renewing = anyio.Lock(fast_acquire=True)
@@ -42,14 +48,20 @@ class Transport:
                 self._reread_user()
             elif anyio.current_time() < self._renew_at:
                 return self._credentials
-            new, old = await load_credentials(self.target), self._credentials
-            if not self._pools or (new.certificate, new.key) != (old.certificate, old.key):
-                # The pool before stays open for the watches that still run on it.
-                self._pools.append(_open_pool(self.target.cluster, new))
-                if len(self._pools) > 2:
-                    await self._pools.pop(0).close()
-            self._credentials, self._renew_at = new, anyio.current_time() + new.lifetime
-            return new
+            await self._renew()
+            return self._credentials
+
+    async def _renew(self) -> None:
+        login, lifetime = await current_login(self.target)
+        pair = login.client_certificate_data, login.client_key_data
+        async with configured(self.target.cluster, login) as settings:
+            if not self._pools or pair != self._credentials.certificate_and_key:
+                self._pools.append(open_pool(settings, self._impersonation))
+        self._credentials = Credentials(settings.api_key.get("BearerToken", ""), pair, lifetime)
+        self._renew_at = anyio.current_time() + lifetime
+        # The pool before the newest stays open for the watches that still run on it.
+        if len(self._pools) > 2:
+            await self._pools.pop(0).close()
 
     def _reread_user(self) -> None:
         """Picks up a new login, but never follows the kubeconfig to another cluster."""
@@ -88,44 +100,3 @@ class Transport:
     async def close(self) -> None:
         for pool in self._pools:
             await pool.close()
-
-
-def _open_pool(cluster: Cluster, credentials: Credentials) -> RESTClientObject:
-    settings: Any = Configuration()
-    settings.verify_ssl = not cluster.insecure_skip_tls_verify
-    settings.tls_server_name = cluster.tls_server_name or None
-    # Python 3.13 rejects many cluster CAs that kubectl accepts, for want of a key identifier.
-    settings.disable_strict_ssl_verification = True
-    settings.proxy = choose_proxy(cluster.server, cluster.proxy_url)
-    settings.trust_env = False
-    settings.connection_pool_maxsize = UNLIMITED_CONNECTIONS
-    with ExitStack() as files:
-
-        def on_disk(content: bytes) -> str:
-            """OpenSSL reads only files; these are private, and gone once it has."""
-            path = Path(files.enter_context(tempfile.TemporaryDirectory()), "tls.pem")
-            path.write_bytes(content)
-            return str(path)
-
-        try:
-            if cluster.certificate_authority_data:
-                settings.ssl_ca_cert = on_disk(cluster.certificate_authority_data)
-            elif cluster.certificate_authority:
-                read_file(cluster.certificate_authority, "certificate authority")
-                settings.ssl_ca_cert = cluster.certificate_authority
-            if credentials.certificate:
-                settings.cert_file = on_disk(credentials.certificate + b"\n" + credentials.key)
-            pool = RESTClientObject(settings)
-        except ssl.SSLError:
-            raise InputError(
-                "the kubeconfig's certificate authority, client certificate or key is not valid "
-                "PEM, or the key does not match: fetch the kubeconfig again"
-            ) from None
-        except OSError as error:
-            raise InputError(
-                f"cannot hand the certificates to OpenSSL ({error.strerror}): "
-                "set TMPDIR to a writable folder"
-            ) from None
-    # Left on, aiohttp resends a PUT or DELETE whose reply was lost, so success reads as a 409.
-    pool.pool_manager._retry_connection = False
-    return pool

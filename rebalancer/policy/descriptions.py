@@ -219,6 +219,7 @@ FIELDS: dict[str, dict[str, str]] = {
         "query": "PromQL that gives one sample from 0 to 1 for each node.",
         "nodeLabel": "The label of a sample that names its node.",
         "tokenFile": "A file that holds a bearer token for the server.",
+        "caFile": "A PEM file of the certificate authorities to trust, in place of the system's.",
     },
     "Audit": {"silence": "Findings to leave out, each as ID or ID:SUBJECT. May hold * and ?."},
 }

@@ -236,6 +236,7 @@ class Prometheus(Section, frozen=True):
     query: str  # one sample from 0 to 1 for each node
     node_label: str = "instance"
     token_file: str = ""
+    ca_file: str = ""
 
 
 class UsageSettings(Section, frozen=True):

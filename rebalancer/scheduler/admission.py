@@ -111,7 +111,7 @@ class Admission:
                 msgspec.json.decode(annotations.get(key) or "[]", type=tuple[Toleration, ...])
                 for key in (DEFAULT_TOLERATIONS, TOLERATIONS_WHITELIST)
             )
-        except ValueError:
+        except (ValueError, RecursionError):
             return NamespaceRules(broken=f"namespace {name} has a malformed scheduling annotation")
         if namespace and namespace.metadata.deletion_timestamp:
             return NamespaceRules(broken=f"namespace {name} is being deleted")

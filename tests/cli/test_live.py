@@ -7,6 +7,8 @@ import select
 import signal
 import subprocess
 
+import pytest
+
 from rebalancer.report.blind_spots import HOW_TO_DUMP
 from testbed.world import World
 
@@ -145,3 +147,35 @@ def test_cleanup_asks_and_then_undoes(cluster):
     assert "1 temporary mark undone" in screen.process.communicate(timeout=60)[0]
     screen.close()
     assert not cluster.api.get("/api/v1/nodes/a")["spec"].get("taints")
+
+
+def test_every_command_that_connects_can_act_as_another_user(cluster):
+    cluster.load(crowded(), controllers=False)
+    commands = ["plan", "audit", "snapshot", "explain node/a", "run --yes", "cleanup --yes"]
+    for command in [*commands, "watch --listen 127.0.0.1:0"]:
+        done = cluster.rebalancer(*command.split(), "--as", "visitor")
+        assert done.returncode and "missing permission" in done.stderr, command
+        assert "visitor" in done.stderr
+    groups = ("--as-group", "system:masters", "--as-group", "guests")
+    done = cluster.rebalancer("plan", "-o", "json", *groups, env={"REBALANCER_AS": "visitor"})
+    assert json.loads(done.stdout)["moves"]
+    assert not cluster.writes()
+
+
+@pytest.mark.parametrize("form", ["json", "yaml"])
+def test_the_folder_of_cluster_info_dump_is_planned_with_its_gaps_named(cluster, tmp_path, form):
+    cluster.load(crowded())
+    cluster.kubectl("cluster-info", "dump", "-A", "-o", form, f"--output-directory={tmp_path}")
+
+    def plan(*options):
+        done = cluster.rebalancer("plan", "-o", "json", *options)
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    partial = plan("--from", str(tmp_path))
+    assert partial["moves"]
+    for kind in ("PodDisruptionBudget", "Namespace", "HorizontalPodAutoscaler", "ResourceQuota"):
+        assert any(kind in note for note in partial["notes"]), kind
+    assert "No PodDisruptionBudget" in cluster.rebalancer("plan", "--from", str(tmp_path)).stdout
+    (tmp_path / "rest.json").write_text(cluster.kubectl("get", "pdb,ns", "-A", "-ojson").stdout)
+    assert plan("--from", str(tmp_path))["moves"] == plan()["moves"]

@@ -163,7 +163,7 @@ def edited(objects, kind, section, key, value):
         (lambda o: pretty([x for x in o if x["kind"] != "Pod"]), "no Pod is in"),
         (
             lambda o: edited(o, "Node", "status", "allocatable", {"cpu": "4 cores"}),
-            "Node 'a': '4 c",
+            "Node 'a': status.allocatable: '4 c",
         ),
         (lambda o: edited(o, "Pod", "spec", "priority", "high"), "spec.priority"),
         (lambda o: edited(o, "Node", "metadata", "name", ""), "no metadata.name"),
@@ -230,3 +230,29 @@ def test_a_version_1_snapshot_always_opens(cli):
     assert [(n["name"], n["podsBefore"]) for n in plan["nodes"]] == [("a", 6), ("b", 4), ("c", 1)]
     assert {move["target"] for move in plan["moves"]} == {"c"}
     assert "budget" in {refusal["reason"] for refusal in plan["refusals"]}
+
+
+def test_a_folder_is_read_without_its_logs_and_hidden_files(cli, world, save, tmp_path):
+    world.deployment("dns", ["b"], cpu="100m", namespace="kube-system")
+    whole = cli("plan", *save(world), "-o", "json").data
+    (folder := tmp_path / "folder").mkdir()
+    assert "holds no .json" in cli("plan", "--from", folder).complaint
+    for name in ("apps/web/logs.txt", ".git/index.json", ".hidden.yaml"):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text("{ not an object")
+    for number, item in enumerate(world.objects):
+        if item["kind"] != "Namespace":
+            (folder / "apps" / f"{number}.yaml").write_text(yaml.safe_dump(item))
+    found = cli("plan", "--from", folder, *AT, "-o", "json").data
+    assert found["moves"] == whole["moves"] != []
+    assert any("was given -A" in note for note in found["notes"])
+    (folder / "broken.json").write_text("{")
+    assert "broken.json" in cli("plan", "--from", folder).complaint
+
+
+def test_a_kubedescheduler_spares_openshifts_own_namespaces(cli, world, save, tmp_path):
+    world.deployment("router", ["a"] * 3, cpu="100m", namespace="openshift-ingress")
+    spec = {"profiles": ["TopologyAndDuplicates"]}
+    (tmp_path / "policy").write_text(json.dumps({"kind": "KubeDescheduler", "spec": spec}))
+    moves = cli("plan", *save(world), "--policy", tmp_path / "policy", "-o", "json").data["moves"]
+    assert {move["namespace"] for move in moves} == {"apps"}

@@ -219,8 +219,9 @@ def test_a_reader_that_leaves_is_no_error_and_a_full_disk_is():
 @pytest.mark.parametrize(
     ("arguments", "unwanted"),
     [
-        (["--help"], {"numpy", "msgspec", "structlog", "yaml"}),
-        (["demo", "-o", "json"], {"rich", "aiohttp", "structlog", "yaml"}),
+        (["--help"], {"numpy", "msgspec", "structlog", "yaml", "kubernetes_asyncio"}),
+        (["run", "--help"], {"aiohttp", "kubernetes_asyncio"}),
+        (["demo", "-o", "json"], {"kubernetes_asyncio", "rich", "aiohttp", "structlog", "yaml"}),
         (["plan", "-o", "json"], {"rich.console"}),
     ],
 )

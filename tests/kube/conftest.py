@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 
 from rebalancer.kube.client import Limits, connect
@@ -33,3 +35,13 @@ async def client(proxy):
     limits = Limits(rate=1000, request=2, retry_for=3, first_pause=0.01, longest_pause=0.1)
     async with connect(proxy.kubeconfig, limits=limits) as client:
         yield client
+
+
+@pytest.fixture
+def stranger(tmp_path):
+    """A certificate and key that the cluster has never seen."""
+    certificate, key = tmp_path / "stranger.crt", tmp_path / "stranger.key"
+    command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=stranger"]
+    command += ["-addext", "subjectAltName=DNS:stranger,IP:127.0.0.1"]
+    subprocess.run([*command, "-out", certificate, "-keyout", key], check=True, capture_output=True)
+    return certificate, key

@@ -3,8 +3,8 @@ import json
 import math
 import socket
 import ssl
-import subprocess
 import sys
+import tempfile
 from dataclasses import replace
 
 import anyio
@@ -197,16 +197,9 @@ async def test_a_plugins_expired_token_is_replaced(small, tmp_path):
     assert ran.read_text() == "xx"
 
 
-@pytest.fixture
-def stranger(tmp_path):
-    """A certificate and key that the cluster has never seen."""
-    certificate, key = tmp_path / "stranger.crt", tmp_path / "stranger.key"
-    command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=stranger"]
-    subprocess.run([*command, "-out", certificate, "-keyout", key], check=True, capture_output=True)
-    return certificate, key
-
-
-async def test_a_client_certificate_is_presented(tmp_path, stranger):
+async def test_a_client_certificate_is_presented(tmp_path, stranger, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     certificate, key = stranger
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=certificate)
     tls.load_cert_chain(certificate, key)
@@ -231,6 +224,7 @@ async def test_a_client_certificate_is_presented(tmp_path, stranger):
     (tmp_path / "config").write_text(json.dumps(config))
     async with server, connect(tmp_path / "config", "c") as client:
         assert client.version == "v1.2.3"
+        assert not list(scratch.iterdir()), "a key was left on the disk"
 
 
 async def test_a_server_that_cannot_be_used_gets_one_clear_line(small, tmp_path, stranger):
@@ -256,3 +250,29 @@ async def test_a_server_that_cannot_be_used_gets_one_clear_line(small, tmp_path,
 
 def test_a_servers_words_cannot_steer_the_terminal():
     assert ApiError("GET /", 502, b"bad\x1b[2J\ngateway\xff").message == "bad [2J gateway\ufffd"
+
+
+async def identity(path, **options):
+    async with connect(path, **options) as client:
+        review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
+        path = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
+        return json.loads(await client.request("POST", path, review))["status"]["userInfo"]
+
+
+async def test_the_kubeconfig_impersonates_and_the_options_replace_it(small, tmp_path):
+    user = {
+        "token": kubeconfig.find_target(small.kubeconfig, None).user.token,
+        "as": "zo\u00eb",
+        "as-uid": "7",
+        "as-groups": ["a, b", "c"],
+        "as-user-extra": {"example.test/team": ["x", "y"]},
+    }
+    path = altered(small, tmp_path, user)
+    assert await identity(path) == {
+        "username": "zo\u00eb",
+        "uid": "7",
+        "groups": ["a, b", "c", "system:authenticated"],
+        "extra": {"example.test/team": ["x", "y"]},
+    }
+    seen = await identity(path, as_user="other", as_groups=["d"])
+    assert (seen["username"], seen["groups"]) == ("other", ["d", "system:authenticated"])

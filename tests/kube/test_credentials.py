@@ -9,7 +9,7 @@ import yaml
 
 from rebalancer.errors import ClusterError, InputError
 from rebalancer.kube import credentials, kubeconfig
-from rebalancer.kube.credentials import load_credentials
+from rebalancer.kube.credentials import current_login
 from rebalancer.kube.kubeconfig import find_target
 from rebalancer.kube.proxies import choose_proxy
 from rebalancer.kube.transport import Transport
@@ -66,6 +66,7 @@ def test_sources_are_tried_in_the_order_of_kubectl(tmp_path, monkeypatch):
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "::1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", "443")
     save(tmp_path / "account/token", SECRET)
+    save(tmp_path / "account/ca.crt", "a certificate")
     assert find_target(None, None).cluster.server == "https://[::1]:443"
     save(tmp_path / ".kube/config", config("home"))
     assert find_target(None, None).context == "home"
@@ -96,6 +97,22 @@ async def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
     path = tmp_path / "config"
     path.write_text(yaml.safe_dump(config()), encoding=encoding, newline="\r\n")
     assert (await log_in(path)).authorization == f"Bearer {SECRET}"
+
+
+@pytest.mark.parametrize("name", ["2026-05-04", "2026-13-45", "no", "22:00", "010", "0x_", "="])
+@pytest.mark.parametrize("end", ["", "---\n", "---\nkind: Other\n", "preferences: {}\n"])
+async def test_a_name_is_read_as_it_is_written(tmp_path, name, end):
+    text = yaml.safe_dump(config("NAME")).replace("NAME", name) + end
+    path = save(tmp_path / "config", text)
+    assert find_target(path, None).context == name
+    assert (await log_in(path)).authorization == f"Bearer {SECRET}"
+
+
+@pytest.mark.parametrize(("word", "skips"), [("yes", True), ("True", True), ("off", False)])
+def test_a_switch_is_read_as_kubectl_reads_it(tmp_path, word, skips):
+    text = yaml.safe_dump(config(**{"insecure-skip-tls-verify": "WORD"})).replace("WORD", word)
+    target = find_target(save(tmp_path / "config", text), None)
+    assert target.cluster.insecure_skip_tls_verify is skips
 
 
 @pytest.mark.parametrize(
@@ -172,12 +189,13 @@ async def test_a_plugin_that_hangs_is_ended(tmp_path, monkeypatch):
     monkeypatch.setattr(credentials, "PLUGIN_TIMEOUT", 0.05)
     path = save(tmp_path / "config", config(user=plugin("import signal; signal.pause()")))
     with pytest.raises(ClusterError, match="gave no answer"):
-        await load_credentials(find_target(path, None))
+        await current_login(find_target(path, None))
 
 
 LEAKY = f"import sys; print({SECRET!r}); print({SECRET!r}, file=sys.stderr)"
+BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12))
 BAD = {
-    "not-yaml": (f"users:\n- token: {SECRET}: [", InputError, "not valid YAML at line 2"),
+    "not-yaml": (f"users:\n- token: {SECRET}: [", InputError, "line 2: not valid YAML"),
     "not-a-mapping": (SECRET, InputError, "is not a kubeconfig"),
     "empty": ("", InputError, "--context NAME"),
     "no-such-context": (config() | {"current-context": "x"}, InputError, "it has 'dev'"),
@@ -192,7 +210,19 @@ BAD = {
     "bad-ca": (config(**{"certificate-authority-data": "AAAA"}), InputError, "not valid PEM"),
     "bad-base64": (config(user={"client-key-data": SECRET}), InputError, "base64"),
     "socks": (config(**{"proxy-url": f"socks5://a:{SECRET}@127.0.0.1"}), InputError, "HTTP proxy"),
-    "impersonation": (config(user={"token": SECRET, "as": "x"}), InputError, "impersonates"),
+    "bad-proxy": (config(**{"proxy-url": f"http://a:{SECRET}@"}), InputError, "not a URL"),
+    "bad-tls-name": (config(**{"tls-server-name": ".a"}), InputError, "not a host name"),
+    "bad-host": (config(server="https://a..test"), InputError, "no usable server"),
+    "only-groups": (config(user={"as-groups": ["x"]}), InputError, "only with a user"),
+    "blank-user": (config(user={"as": " "}), InputError, "cannot impersonate"),
+    "two-line-user": (config(user={"as": "a\nb"}), InputError, "cannot impersonate"),
+    "alias-bomb": (BOMB, InputError, "aliases stand for more than"),
+    "alias-loop": ("a: &a [*a]", InputError, "no anchor"),
+    "deep-yaml": ("a: " + "[" * 5000 + "]" * 5000, InputError, "100 levels"),
+    "deep-json": ('{"a": ' + "[" * 600 + "]" * 600 + "}", InputError, "100 levels"),
+    "half-character": ('{"current-context": "\\ud800"}', InputError, "half a character"),
+    "nul": (config(user={"tokenFile": "a\0"}), InputError, "NUL"),
+    "bad-variable": (config(user=plugin("", env=[{"name": "a=b"}])), InputError, "its env"),
     "old-provider": (config(user={"auth-provider": {"name": "gcp"}}), InputError, "exec plugin"),
     "no-plugin": (
         config(user=plugin("", command="./gone", installHint="get\nit")),
@@ -217,8 +247,24 @@ async def test_bad_input_gets_one_line_and_no_secret(tmp_path, capfd, document, 
     [
         ("https://api.example.test", "", True),
         ("https://api.example.test:6443", ".example.test", False),
+        ("https://api.example.test", "*.example.test", False),
+        ("https://API.example.test", " other.test , Example.Test", False),
+        ("https://example.test", "example.test", False),
+        ("https://example.test", ".example.test,*.example.test", True),
+        ("https://myexample.test", "example.test,*example.test", True),
+        ("https://api.example.test", "other.test,*", False),
+        ("https://api.example.test", "example.test:443", False),
+        ("https://api.example.test:6443", "example.test:443,:6443,,", True),
+        ("https://api.example.test", "192.0.2.0/24,a/b", True),
         ("https://192.0.2.1", "localhost, 192.0.2.0/24", False),
-        ("https://198.51.100.1", "192.0.2.0/24", True),
+        ("https://192.0.2.1:6443", "192.0.2.1:6443", False),
+        ("https://192.0.2.1", "192.0.2.1:6443,2.1,.1,192.0.2.*", True),
+        ("https://198.51.100.1", "192.0.2.0/24,2001:db8::/32", True),
+        ("https://[2001:db8::1]", "2001:db8:0::1", False),
+        ("https://[2001:db8::1]:6443", "[2001:db8::1]:6443", False),
+        ("https://[2001:db8::1]", "2001:db8::/32", False),
+        ("https://[::ffff:192.0.2.1]", "192.0.2.0/24", False),
+        ("http://api.example.test", "", False),
         (SERVER, "", False),
     ],
 )
