@@ -1,9 +1,37 @@
-"""The statuses that Kubernetes' controllers would write, so that pure tests see true ones."""
+"""The statuses that Kubernetes' controllers and its autoscaler would write, for pure tests."""
 
 import math
 
+import yaml
+
 from testbed.api import Obj
+from testbed.objects import Age, Objects
 from testbed.shapes import is_ready, is_terminating
+
+
+def autoscaler_status(
+    world: Objects,
+    *groups: tuple[str, int, int],
+    namespace: str = "kube-system",
+    age: Age = "0s",
+    scaled_up: Age = "3d",
+) -> Obj:
+    """Adds a status for groups of any name. Each is a name, a size and a minimum."""
+    entries = [
+        {
+            "name": name,
+            "health": {
+                "cloudProviderTarget": size,
+                "minSize": least,
+                "nodeCounts": {"registered": {"total": size, "ready": size}},
+            },
+            "scaleUp": {"status": "NoActivity", "lastTransitionTime": world.ago(scaled_up)},
+        }
+        for name, size, least in groups
+    ]
+    body = {"time": world.ago(age), "autoscalerStatus": "Running", "nodeGroups": entries}
+    data = {"status": yaml.safe_dump(body)}
+    return world.make("v1", "ConfigMap", "cluster-autoscaler-status", namespace, data=data)
 
 
 def workload_status(workload: Obj, pods: list[Obj]) -> Obj:

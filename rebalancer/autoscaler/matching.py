@@ -2,10 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property
 
-from rebalancer.autoscaler.providers import GKE_POOL, machine_set, provider_pool
+from msgspec.structs import replace
+
+from rebalancer.autoscaler.pauses import is_leaving
+from rebalancer.autoscaler.providers import GKE_POOL, KOPS_GROUP, machine_set, provider_pool
 from rebalancer.autoscaler.status import GroupStatus
 from rebalancer.cluster.objects import Node
 from rebalancer.cluster.podspec import ZONE
@@ -19,6 +24,7 @@ _PATTERNS = (
     re.compile(r"aks(\w{1,6})"),  # Windows
 )
 _SCALE_SET = re.compile(r"/virtualMachineScaleSets/([^/]+)/", re.IGNORECASE)
+_COUNTED_WITHIN = timedelta(minutes=5)  # a younger node may not be in the status yet
 _URL_ZONE = re.compile(r"/zones/([^/]+)/")
 
 
@@ -35,6 +41,23 @@ def short_name(group: GroupStatus) -> str:
     return group.name.rpartition("/")[2]
 
 
+def fits(groups: Sequence[GroupStatus], nodes: Sequence[Node], *, closely: bool = False) -> bool:
+    """Whether these can be the groups' nodes, going by how many there are.
+
+    A node too many would be emptied and never removed. Too few may be a status that lags.
+    """
+    written = min((group.written for group in groups if group.written), default=None)
+    settled = sum(
+        node.ready
+        and not is_leaving(node)
+        and (written is None or written - node.created > _COUNTED_WITHIN)
+        for node in nodes
+    )
+    joined = sum(group.registered or group.size for group in groups)
+    enough = len(nodes) >= joined * (0.9 if closely else 0.5)
+    return enough and settled <= sum(group.size for group in groups)
+
+
 def match_groups(
     groups: Iterable[GroupStatus], pools: Mapping[str, list[Node]], settings: Pools
 ) -> tuple[list[Match], list[GroupStatus]]:
@@ -43,7 +66,14 @@ def match_groups(
     matches: list[Match] = []
     taken: set[str] = set()
     left = list(groups)
-    for find in (index.by_policy, index.by_exact_name, index.by_node_name, index.by_pool_in_name):
+    for find in (
+        index.by_policy,
+        index.by_exact_name,
+        index.by_node_name,
+        index.by_pool_in_name,
+        index.by_label_value,
+        index.by_name_prefix,
+    ):
         claims: dict[int, tuple[list[Node], list[GroupStatus]]] = {}
         unmatched = []
         for group in left:
@@ -52,14 +82,33 @@ def match_groups(
             else:
                 unmatched.append(group)
         for nodes, claimants in claims.values():
-            if free := [node for node in nodes if node.name not in taken]:
-                found = _divide([g for g in claimants if g.size] or claimants, free)
-                taken.update(node.name for match in found for node in match.nodes)
-                matches += found
-            else:
+            if not (free := [node for node in nodes if node.name not in taken]):
                 unmatched += claimants
+                continue
+            for match in _divide([g for g in claimants if g.size] or claimants, free):
+                # A pool that bears a group's very name is that group, even before it is counted.
+                uncounted = find == index.by_exact_name and not any(g.size for g in match.groups)
+                if uncounted or fits(match.groups, match.nodes):
+                    taken.update(node.name for node in match.nodes)
+                    matches.append(match)
+                else:
+                    unmatched += match.groups
         left = unmatched
     return matches, [group for group in left if group.size]
+
+
+def most_to_lose(matches: list[Match]) -> int | None:
+    """How many nodes a GKE pool can surely lose, if it may have one minimum over all its zones.
+
+    Each zone then reports the total less the other zones' sizes, which holds only while those
+    stay as they are. Nothing says which kind of minimum a pool has, but sizes can rule this out.
+    """
+    groups = [group for match in matches for group in match.groups]
+    on_gke = all(GKE_POOL in match.nodes[0].labels for match in matches)
+    if len(groups) < 2 or not on_gke or not all(_URL_ZONE.search(g.name) for g in groups):
+        return None
+    spare = max(group.target - group.minimum for group in groups)
+    return spare if all(g.minimum == max(0, g.target - spare) for g in groups) else None
 
 
 class _Index:
@@ -70,10 +119,10 @@ class _Index:
         self._told = {group: pool.name for pool in settings.settings for group in pool.groups}
         self._provided: dict[str, list[Node]] = defaultdict(list)
         self._stems: dict[str, list[Node]] = defaultdict(list)
-        for nodes in pools.values():
-            for node in nodes:
-                self._provided[provider_pool(node)].append(node)
-                self._stems[_own_group(node)].append(node)
+        self._nodes = [node for nodes in pools.values() for node in nodes]
+        for node in self._nodes:
+            self._provided[provider_pool(node)].append(node)
+            self._stems[_own_group(node)].append(node)
         self._stems.pop("", None)
 
     def by_policy(self, group: GroupStatus) -> list[Node] | None:
@@ -97,7 +146,46 @@ class _Index:
             for start in range(2, len(words)):
                 if nodes := self._provided.get("-".join(words[start:])):
                     return nodes
+        # kOps has POOL.CLUSTER, and on Google's cloud ZONE-POOL-CLUSTER with the zone's letter.
+        for pool in self._kops_pools:
+            if name.startswith(f"{pool}.") or name[1:].startswith(f"-{pool}-"):
+                return self._provided.get(pool)
         return None
+
+    def by_label_value(self, group: GroupStatus) -> list[Node] | None:
+        """Under any key, so the size must agree, and no other set of nodes may do as well."""
+        keys = self._labelled.get(short_name(group), {}) if group.size else {}
+        found = [nodes for nodes in keys.values() if fits([group], nodes, closely=True)]
+        return found[0] if len({tuple(map(id, nodes)) for nodes in found}) == 1 else None
+
+    def by_name_prefix(self, group: GroupStatus) -> list[Node] | None:
+        """Hetzner adds one random word to the group's name, and Cluster API two."""
+        name = short_name(group)
+        words = 2 if group.name.startswith("MachineDeployment/") else 1
+        nodes = self._prefixed.get((name, words), []) if group.size else []
+        return nodes if fits([group], nodes, closely=True) else None
+
+    @cached_property
+    def _kops_pools(self) -> list[str]:
+        names = {node.labels.get(KOPS_GROUP, "") for node in self._nodes} - {""}
+        return sorted(names, key=len, reverse=True)
+
+    @cached_property
+    def _labelled(self) -> dict[str, dict[str, list[Node]]]:
+        """By value, and then by key."""
+        found: dict[str, dict[str, list[Node]]] = defaultdict(lambda: defaultdict(list))
+        for node in self._nodes:
+            for key, value in (node.labels | node.metadata.annotations).items():
+                found[value][key].append(node)
+        return found
+
+    @cached_property
+    def _prefixed(self) -> dict[tuple[str, int], list[Node]]:
+        found = defaultdict(list)
+        for node in self._nodes:
+            for words in (1, 2):
+                found[node.name.rsplit("-", words)[0], words].append(node)
+        return found
 
 
 def _own_group(node: Node) -> str:
@@ -139,7 +227,7 @@ def _divide(groups: list[GroupStatus], nodes: list[Node]) -> list[Match]:
 
 def _with_largest_minimum(group: GroupStatus, groups: list[GroupStatus]) -> GroupStatus:
     minimum = max(other.minimum for other in groups if other.size == group.size)
-    return GroupStatus(group.name, minimum, group.size, group.scaling_up)
+    return replace(group, minimum=minimum)
 
 
 def _zone_of(group: GroupStatus, zones: Iterable[str]) -> str:

@@ -2,11 +2,14 @@
 
 from datetime import datetime, timedelta
 
+from rebalancer.autoscaler.taints import TO_BE_DELETED
 from rebalancer.cluster.marks import Purpose, taint_mark
+from rebalancer.cluster.meta import find_condition
 from rebalancer.cluster.objects import Node
 
-_DELETION_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
+_DELETION_TAINTS = (TO_BE_DELETED, "karpenter.sh/disrupted")
 _CORDON = "node.kubernetes.io/unschedulable"
+_STANDBY = "buffer.gke.io/standby-capacity-node-suspended"
 _FORGOTTEN_CORDON = timedelta(hours=6)
 _UPGRADE_GAP = timedelta(minutes=20)  # the longest lull between two nodes of a rolling upgrade
 
@@ -17,8 +20,16 @@ def is_leaving(node: Node) -> bool:
     return marked or node.metadata.deletion_timestamp is not None
 
 
+def is_suspended(node: Node) -> bool:
+    """It is put to sleep as standby capacity, so it is cordoned and NotReady on purpose."""
+    condition = find_condition(node.status.conditions, "Suspended")
+    asleep = condition is not None and condition.status == "True"
+    return asleep or any(taint.key == _STANDBY for taint in node.spec.taints)
+
+
 def why_paused(nodes: list[Node], now: datetime) -> str:
-    nodes = [node for node in nodes if not (is_leaving(node) and _emptied_by_us(node))]
+    nodes = [node for node in nodes if not is_suspended(node)]
+    nodes = [node for node in nodes if not (is_leaving(node) and is_emptied_by_us(node))]
     for node in nodes:
         if is_leaving(node):
             return f"node {node.name} is being deleted"
@@ -32,7 +43,7 @@ def why_paused(nodes: list[Node], now: datetime) -> str:
     return ""
 
 
-def _emptied_by_us(node: Node) -> bool:
+def is_emptied_by_us(node: Node) -> bool:
     mark = taint_mark(node)
     return mark is not None and mark.purpose is Purpose.DRAIN
 

@@ -4,22 +4,31 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from rebalancer.autoscaler.matching import Match, match_groups, short_name
-from rebalancer.autoscaler.pauses import is_leaving, why_paused
-from rebalancer.autoscaler.providers import CONTROL_PLANE, is_karpenter, provider_pool
-from rebalancer.autoscaler.status import GroupStatus, Status, read_status
+from rebalancer.autoscaler import advice
+from rebalancer.autoscaler.growth import has_grown
+from rebalancer.autoscaler.matching import Match, match_groups, most_to_lose, short_name
+from rebalancer.autoscaler.pauses import is_leaving, is_suspended, why_paused
+from rebalancer.autoscaler.presence import sign_of_autoscaler
+from rebalancer.autoscaler.providers import (
+    CONTROL_PLANE,
+    UNLABELLED,
+    is_karpenter,
+    platform_pool,
+    provider_pool,
+)
+from rebalancer.autoscaler.spot import is_spot
+from rebalancer.autoscaler.status import STALE, GroupStatus, Status, read_status
 from rebalancer.cluster.kinds import AUTOSCALER_STATUS
 from rebalancer.cluster.objects import Node
 from rebalancer.cluster.quantities import CPU, MEMORY, amounts, is_gpu
 from rebalancer.cluster.snapshot import Snapshot
 from rebalancer.policy.schema import Mode, Pools, PoolSettings
-from rebalancer.words import some
+from rebalancer.words import count
 
 HOURS_A_MONTH = 730
-_STALE = timedelta(minutes=15)
-_GROWN = timedelta(hours=1)
 # OpenCost's default hourly rates.
 _CPU_PRICE, _GIB_PRICE, _GPU_PRICE = 0.031611, 0.004237, 0.95
+_SPOT_SHARE = 0.35  # of the price on demand; the clouds take off 60 to 90 per cent
 
 
 @dataclass(slots=True)
@@ -42,22 +51,28 @@ class Pool:
     karpenter: bool = False
     autoscaled: bool = False
     scaling_up: bool = False
+    doubt: str = ""  # why it is not known whether it may shrink; its holds are to stay
     note: str = ""  # what to put in the policy, or ""
     groups: list[Group] = field(default_factory=list)
 
 
 def pool_name(node: Node, settings: Pools) -> str:
-    return node.labels.get(settings.label) or provider_pool(node)
+    if name := node.labels.get(settings.label) or platform_pool(node):
+        return name
+    # Settings for `unlabelled` cover the smaller platforms' pools that have none of their own.
+    name, named = provider_pool(node), {own.name for own in settings.settings}
+    return UNLABELLED if UNLABELLED in named and name not in named else name
 
 
 def hourly_price(node: Node, settings: Pools) -> float:
-    """The policy's price for its pool, or else an estimate from its size."""
+    """The policy's price for its pool, or else an estimate from its size and whether it is spot."""
     if (price := _settings_of(pool_name(node, settings), settings).price) is not None:
         return price
     size = amounts(node.status.allocatable)
-    gpus = sum(count for resource, count in size.items() if is_gpu(resource))
+    gpus = sum(number for resource, number in size.items() if is_gpu(resource))
     cores, gibibytes = size.get(CPU, 0) / 1000, size.get(MEMORY, 0) / 2**30
-    return cores * _CPU_PRICE + gibibytes * _GIB_PRICE + gpus * _GPU_PRICE
+    on_demand = cores * _CPU_PRICE + gibibytes * _GIB_PRICE + gpus * _GPU_PRICE
+    return on_demand * _SPOT_SHARE if is_spot(node) else on_demand
 
 
 def find_pools(
@@ -72,55 +87,100 @@ def find_pools(
     for match in matches:
         for name in {pool_name(node, settings) for node in match.nodes}:
             by_pool[name].append(match)
-    stale = _staleness(status, now)
 
-    pools = []
-    for name, nodes in sorted(members.items()):
-        own, listed = _settings_of(name, settings), by_pool[name]
-        pool = Pool(name, [node.name for node in nodes], paused=why_paused(nodes, now))
-        pool.karpenter = any(map(is_karpenter, nodes))
-        forced = own.mode or settings.mode
-        told = own.min_nodes is not None or (forced is Mode.PACK and not listed)
-        pool.autoscaled = pool.karpenter or told or bool(listed)
-        growing = status.scaling_up or any(g.scaling_up for match in listed for g in match.groups)
-        pool.scaling_up = pool.autoscaled and growing and not stale
-        staying = [node.name for node in nodes if not is_leaving(node)]
-        if told:
-            pool.groups = [Group(name, staying, 1 if own.min_nodes is None else own.min_nodes)]
-        elif listed:
-            pool.groups = _groups(listed, staying)
-
-        doubt = ""  # why the status does not settle whether it may shrink
-        if listed and not told:
-            doubt = stale
-        elif not pool.autoscaled and name != CONTROL_PLANE:
-            doubt = status.problem or _strays(unmatched)
-            if unmatched and not forced:
-                pool.note = _advice(name, unmatched)
-
+    pools = [
+        _pool(name, nodes, by_pool[name], settings, status, now)
+        for name, nodes in sorted(members.items())
+    ]
+    unexplained = {p.name: members[p.name] for p in pools if not p.autoscaled}
+    unexplained.pop(CONTROL_PLANE, None)
+    sign = sign_of_autoscaler(snapshot, unexplained, now) if unexplained else ""
+    for pool in pools:
         if not onto.isdisjoint(pool.nodes):
-            pool.mode, pool.why = Mode.SPREAD, "--onto names its nodes"
-        elif forced:
-            pool.mode, pool.why = forced, "the policy sets its mode"
+            pool.mode, pool.why, pool.doubt = Mode.SPREAD, "--onto names its nodes", ""
+        elif forced := _settings_of(pool.name, settings).mode or settings.mode:
+            pool.mode, pool.why, pool.doubt = forced, "the policy sets its mode", ""
         else:
-            pool.mode, pool.why = _mode(pool, nodes, doubt, now)
-        pools.append(pool)
+            if pool.name in unexplained:
+                pool.doubt, pool.note = _doubt(pool.name, status, unmatched, unexplained, sign)
+            groups = [group for match in by_pool[pool.name] for group in match.groups]
+            pool.mode, pool.why = _mode(pool, snapshot, groups, now)
+        if _settings_of(pool.name, settings).min_nodes is None:
+            _allow_for_total_minimum(pool, by_pool[pool.name])
     return pools
 
 
-def _mode(pool: Pool, nodes: list[Node], doubt: str, now: datetime) -> tuple[Mode, str]:
+def _pool(
+    name: str,
+    nodes: list[Node],
+    listed: list[Match],
+    settings: Pools,
+    status: Status,
+    now: datetime,
+) -> Pool:
+    """As the policy and the status describe it, with no mode yet."""
+    own = _settings_of(name, settings)
+    pool = Pool(name, [node.name for node in nodes], paused=why_paused(nodes, now))
+    pool.karpenter = any(map(is_karpenter, nodes))
+    told = own.min_nodes is not None or ((own.mode or settings.mode) is Mode.PACK and not listed)
+    pool.autoscaled = pool.karpenter or told or bool(listed)
+    groups = [group for match in listed for group in match.groups]
+    written = [group.written for group in groups] or [status.written]
+    stale = next(filter(None, (_staleness(time, now) for time in written)), "")
+    growing = status.scaling_up or any(group.scaling_up for group in groups)
+    pool.scaling_up = pool.autoscaled and growing and not stale
+    staying = [node.name for node in nodes if not is_leaving(node) and not is_suspended(node)]
+    if told:
+        pool.groups = [Group(name, staying, 1 if own.min_nodes is None else own.min_nodes)]
+    elif listed:
+        pool.groups, pool.doubt = _groups(listed, staying), stale
+    return pool
+
+
+def _doubt(
+    pool: str,
+    status: Status,
+    strays: list[GroupStatus],
+    unexplained: dict[str, list[Node]],
+    sign: str,
+) -> tuple[str, str]:
+    """Why a pool that no status lists may be autoscaled all the same, and what to do about it."""
+    if strays:
+        why = "some of the autoscaler's groups match no pool, and may be its own"
+        return why, advice.on_stray_groups(pool, strays, unexplained)
+    if sign and not status.problem:
+        why = f"the autoscaler's status is missing, though {sign}"
+        return why, advice.on_missing_status(pool, sign)
+    return status.problem, ""
+
+
+def _mode(
+    pool: Pool, snapshot: Snapshot, groups: list[GroupStatus], now: datetime
+) -> tuple[Mode, str]:
     if pool.karpenter:
         return Mode.REPAIR, "Karpenter consolidates it"
-    if doubt:
-        return Mode.REPAIR, doubt
+    if pool.doubt:
+        return Mode.REPAIR, pool.doubt
     if not pool.autoscaled:
         return Mode.SPREAD, "it has no autoscaler"
     least = sum(group.minimum for group in pool.groups)
     if all(len(group.nodes) <= group.minimum for group in pool.groups):
         return Mode.SPREAD, f"it is at its minimum of {least}"
-    if any(now - node.created < _GROWN for node in nodes):
+    if has_grown(snapshot, pool.name, [snapshot.nodes[name] for name in pool.nodes], groups, now):
         return Mode.SPREAD, "it has grown in the past hour"
     return Mode.PACK, f"it is above its minimum of {least}"
+
+
+def _allow_for_total_minimum(pool: Pool, listed: list[Match]) -> None:
+    """Counts a GKE pool's zones as one group, where they may share a minimum."""
+    if pool.mode is not Mode.PACK or not (spare := most_to_lose(listed)):
+        return
+    target = sum(group.target for match in listed for group in match.groups)
+    zones = [group for group in pool.groups if group.scalable]
+    nodes = sorted(name for group in zones for name in group.nodes)
+    whole = Group("+".join(group.name for group in zones), nodes, target - spare)
+    pool.groups = [whole, *(group for group in pool.groups if not group.scalable)]
+    pool.why += f", but its zones may share a minimum, so it frees {count(spare, 'node')} at a time"
 
 
 def _groups(matches: list[Match], staying: list[str]) -> list[Group]:
@@ -141,27 +201,13 @@ def _settings_of(name: str, settings: Pools) -> PoolSettings:
 
 def _status_of(snapshot: Snapshot) -> Status:
     if AUTOSCALER_STATUS in snapshot.missing:
-        return Status(problem=f"ConfigMap kube-system/{AUTOSCALER_STATUS} could not be read")
-    return read_status(snapshot.autoscaler_status) if snapshot.autoscaler_status else Status()
+        return Status(problem=f"ConfigMap {AUTOSCALER_STATUS} could not be read")
+    return read_status(snapshot.autoscaler_status)
 
 
-def _staleness(status: Status, now: datetime) -> str:
-    if status.written is None:
+def _staleness(written: datetime | None, now: datetime) -> str:
+    if written is None:
         return "the autoscaler's status does not say when it was written"
-    if (age := now - status.written) > _STALE:
+    if (age := now - written) > STALE:
         return f"the autoscaler's status is {age // timedelta(minutes=1)} minutes old"
     return ""
-
-
-def _strays(unmatched: list[GroupStatus]) -> str:
-    return "some of the autoscaler's groups match no pool, and may be its own" if unmatched else ""
-
-
-def _advice(pool: str, unmatched: list[GroupStatus]) -> str:
-    names = sorted(map(short_name, unmatched))
-    return (
-        f"No pool matches the autoscaler's {'groups' if names[1:] else 'group'} {some(names)}. "
-        f"If pool {pool} is autoscaled, name its groups in the policy, as in "
-        f'pools: {{settings: [{{name: "{pool}", groups: ["{names[0]}"]}}]}}; '
-        "if it is not, give it mode: spread there."
-    )

@@ -1,10 +1,11 @@
-"""How each provider labels a node with its pool."""
+"""How each provider marks a node with its pool, and with what that pool is for."""
 
 from rebalancer.cluster.objects import Node
 
 GKE_POOL = "cloud.google.com/gke-nodepool"
 _KARPENTER = ("karpenter.sh/nodepool", "karpenter.sh/provisioner-name")
-POOL_LABELS = (
+KOPS_GROUP = "kops.k8s.io/instancegroup"
+_MANAGED_POOLS = (
     *_KARPENTER,  # first, as its nodes can carry their cloud's pool label too
     GKE_POOL,
     "eks.amazonaws.com/nodegroup",
@@ -14,14 +15,36 @@ POOL_LABELS = (
     "hypershift.openshift.io/nodePool",
     "machine.openshift.io/cluster-api-machineset",
 )
+# Control-plane nodes can carry these too, and are kept out of the pools that they name.
+_WORKER_POOLS = (
+    "doks.digitalocean.com/node-pool",
+    "doks.digitalocean.com/node-pool-id",
+    "hcloud/node-group",
+    "k8s.scaleway.com/pool-name",
+    "k8s.scaleway.com/pool",
+    "lke.linode.com/pool-id",
+    "kubernetes.civo.com/civo-node-pool",
+    KOPS_GROUP,
+    "cluster.x-k8s.io/deployment-name",
+    "nodepool",  # OVH
+)
+POOL_LABELS = _MANAGED_POOLS + _WORKER_POOLS
+_OCI_POOLS = ("oci.oraclecloud.com/node-pool-id", "oci.oraclecloud.com/instancepool-id")
+_SYSTEM_TAINTS = ("CriticalAddonsOnly", "components.gke.io/gke-managed-components")
+_SYSTEM_ROLES = ("control-plane", "master", "infra", "system")
 ROLE = "node-role.kubernetes.io/"
 CONTROL_PLANE = "control-plane"
 UNLABELLED = "unlabelled"
 
 
 def provider_pool(node: Node) -> str:
+    return platform_pool(node) or _worker_pool(node) or UNLABELLED
+
+
+def platform_pool(node: Node) -> str:
+    """Its pool on the large platforms, or by its role; otherwise ""."""
     labels = node.labels
-    for key in POOL_LABELS:
+    for key in _MANAGED_POOLS:
         if name := labels.get(key):
             return name
     if is_control_plane(node):
@@ -29,8 +52,30 @@ def provider_pool(node: Node) -> str:
     if is_openshift(node):
         # As with its machine config pools, a role of the node's own comes before "worker".
         roles = [key.removeprefix(ROLE) for key in labels if key.startswith(ROLE)]
-        return min(roles, key=lambda role: (role == "worker", role), default=UNLABELLED)
-    return UNLABELLED
+        return min(roles, key=lambda role: (role == "worker", role), default="")
+    return ""
+
+
+def _worker_pool(node: Node) -> str:
+    annotations = node.metadata.annotations
+    names = [*map(node.labels.get, _WORKER_POOLS), *map(annotations.get, _OCI_POOLS)]
+    if name := next(filter(None, names), ""):
+        return name
+    # Cluster API names a MachineSet after its MachineDeployment, plus a random suffix.
+    owner = annotations.get("cluster.x-k8s.io/owner-name", "")
+    if annotations.get("cluster.x-k8s.io/owner-kind") == "MachineSet":
+        return owner.rpartition("-")[0] or owner
+    return owner
+
+
+def is_system_pool(node: Node) -> bool:
+    """Its pool is set aside for the cluster's own components, whether or not a taint says so."""
+    marks = {*node.labels, *(taint.key for taint in node.spec.taints)}
+    return (
+        node.labels.get("kubernetes.azure.com/mode", "").lower() == "system"
+        or not marks.isdisjoint(_SYSTEM_TAINTS)
+        or any(ROLE + role in marks for role in _SYSTEM_ROLES)
+    )
 
 
 def is_control_plane(node: Node) -> bool:

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Struct
 
-from rebalancer.cluster.kinds import MEMORY_NAME, PAUSE_NAME, Kind, kinds
+from rebalancer.cluster.kinds import AUTOSCALER_STATUS, MEMORY_NAME, PAUSE_NAME, Kind, kinds
 from rebalancer.cluster.memory import DATA_KEY, Memory
 from rebalancer.cluster.meta import Meta
 from rebalancer.cluster.objects import ConfigMap
@@ -69,9 +69,10 @@ def _objects(snapshot: Snapshot, kind: Kind) -> list[Any]:
         return [stored] if snapshot.memory != Memory() else []
     if kind.name == PAUSE_NAME:
         return [ConfigMap(named)] if snapshot.paused else []
-    if kind.kind in ("ConfigMap", "Scheduler"):
-        single = snapshot.autoscaler_status if kind.only else snapshot.openshift
-        return [single] if single else []
+    if kind.name == AUTOSCALER_STATUS:
+        return list(snapshot.autoscaler_status)
+    if kind.kind == "Scheduler":
+        return [snapshot.openshift] if snapshot.openshift else []
     table = getattr(snapshot, _TABLES[kind.kind])
     return [table[key] for key in sorted(table)]
 

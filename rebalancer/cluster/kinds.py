@@ -1,6 +1,6 @@
 """The kinds of object that a plan is made from, and where the API server keeps them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rebalancer.cluster import objects
 from rebalancer.cluster.meta import Object
@@ -25,6 +25,7 @@ class Kind:
     essential: bool = True  # safety rests on it: if it cannot be read, nothing moves
     namespace: str = ""  # with `only`, for the single ConfigMaps
     only: str = ""
+    anywhere: bool = False  # it may be in other namespaces too
 
     @property
     def name(self) -> str:
@@ -34,6 +35,14 @@ class Kind:
     def path(self) -> str:
         root = "/api/v1" if self.api_version == "v1" else f"/apis/{self.api_version}"
         return f"{root}{'/namespaces/' if self.namespace else ''}{self.namespace}/{self.resource}"
+
+    @property
+    def scopes(self) -> tuple["Kind", ...]:
+        """Where to look, the widest first: a reader may have rights in one namespace alone."""
+        return (replace(self, namespace=""), self) if self.anywhere else (self,)
+
+    def may_be_in(self, namespace: str) -> bool:
+        return self.anywhere or self.namespace in ("", namespace)
 
     @property
     def field_selector(self) -> str:
@@ -76,7 +85,13 @@ def kinds(home: str = DEFAULT_HOME) -> tuple[Kind, ...]:
             objects.OpenShiftScheduler,
             essential=False,
         ),
-        Kind(*config_map, essential=False, namespace="kube-system", only=AUTOSCALER_STATUS),
+        Kind(
+            *config_map,
+            essential=False,
+            namespace="kube-system",
+            only=AUTOSCALER_STATUS,
+            anywhere=True,
+        ),
         Kind(*config_map, namespace=home, only=MEMORY_NAME),
         Kind(*config_map, namespace=home, only=PAUSE_NAME),
     )

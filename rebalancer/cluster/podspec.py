@@ -1,5 +1,6 @@
 """The parts of a pod's spec that decide where it can run."""
 
+import re
 from functools import cached_property
 
 from msgspec import field
@@ -12,6 +13,7 @@ HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+_DECIMAL = re.compile(r"0|-?[1-9][0-9]{0,18}")  # as tolerations compare them: no + or leading 0
 # What the scheduler's load score assumes of a container that requests nothing.
 _ASSUMED: Quantities = {CPU: "100m", MEMORY: "200Mi"}
 
@@ -35,6 +37,10 @@ class Toleration(Wire, frozen=True, gc=False):  # type: ignore[misc]
     def tolerates(self, taint: Taint) -> bool:
         if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
             return False
+        if self.operator in ("Gt", "Lt"):
+            numeric = _DECIMAL.fullmatch(self.value) and _DECIMAL.fullmatch(taint.value)
+            bound = Requirement(self.key, self.operator, (self.value,))
+            return bool(numeric) and bound.accepts(taint.value)
         return self.operator == "Exists" or (
             self.operator in ("", "Equal") and self.value == taint.value
         )
@@ -196,6 +202,14 @@ class Named(Wire, gc=False):
     name: str = ""
 
 
+class GroupReference(Wire, gc=False):
+    """A pod's `schedulingGroup`, or the `workloadRef` that came before it."""
+
+    pod_group_name: str = ""
+    pod_group: str = ""
+    name: str = ""
+
+
 class PodSpec(Wire, dict=True):
     """Replicas share one of these, so what is derived from it is worked out once."""
 
@@ -216,6 +230,8 @@ class PodSpec(Wire, dict=True):
     priority_class_name: str = ""
     scheduler_name: str = "default-scheduler"
     scheduling_gates: tuple[Named, ...] = ()
+    scheduling_group: GroupReference | None = None
+    workload_ref: GroupReference | None = None
     resource_claims: tuple[Named, ...] = ()
     termination_grace_period_seconds: int = 30
     active_deadline_seconds: int | None = None

@@ -50,12 +50,13 @@ class Snapshot:
     storage_classes: Mapping[str, objects.StorageClass]
     priority_classes: Mapping[str, objects.PriorityClass]
     openshift: objects.OpenShiftScheduler | None
-    autoscaler_status: objects.ConfigMap | None
+    autoscaler_status: tuple[objects.ConfigMap, ...]  # from each namespace that has one
     paused: bool
     memory: Memory
     missing: frozenset[str] = frozenset()  # `Kind.name`s that could not be read
     usage: Usage | None = None
     version: tuple[int, int] | None = None  # the API server's, where known
+    vanished_status: tuple[objects.ConfigMap, ...] = ()  # seen by this process, and since deleted
 
     @classmethod
     def from_objects(cls, documents: Iterable[Mapping[str, Any]]) -> "Snapshot":
@@ -79,6 +80,7 @@ class Store:
         self.kinds = {kind.name: kind for kind in kinds(self.home)}
         self.tables: dict[str, dict[Key, Any]] = {name: {} for name in self.kinds}
         self._flattener = PodFlattener()
+        self._statuses_seen: dict[Key, objects.ConfigMap] = {}
 
     @property
     def pods(self) -> dict[Key, Pod]:
@@ -102,6 +104,8 @@ class Store:
             wire.spec.strategy = parts.one("strategy", wire.spec.strategy)
         elif isinstance(wire, objects.PodOwner):
             _slim_owner(wire, parts)
+        elif isinstance(wire, objects.ConfigMap) and wire.name == AUTOSCALER_STATUS:
+            self._statuses_seen[wire.namespace, wire.name] = wire
         parts.meta(wire.metadata)
         return wire
 
@@ -126,6 +130,7 @@ class Store:
         def named(name: str) -> dict[str, Any]:
             return {key[1]: value for key, value in self.tables[name].items()}
 
+        statuses, seen = self.tables[AUTOSCALER_STATUS], self._statuses_seen
         return Snapshot(
             pods=keyed("Pod"),
             nodes=named("Node"),
@@ -147,12 +152,13 @@ class Store:
             storage_classes=named("StorageClass"),
             priority_classes=named("PriorityClass"),
             openshift=named("Scheduler").get("cluster"),
-            autoscaler_status=named(AUTOSCALER_STATUS).get(AUTOSCALER_STATUS),
+            autoscaler_status=tuple(statuses[key] for key in sorted(statuses)),
             paused=bool(self.tables[PAUSE_NAME]),
             memory=load_memory(named(MEMORY_NAME).get(MEMORY_NAME)),
             missing=frozenset(self.missing),
             usage=usage,
             version=self.version,
+            vanished_status=tuple(seen[key] for key in sorted(seen.keys() - statuses.keys())),
         )
 
 

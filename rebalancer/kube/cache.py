@@ -105,6 +105,7 @@ class _Follower:
         self._cache, self._client = cache, client
         self._decode = msgspec.json.Decoder(kind.wire).decode
         self._version: str | None = None
+        self._path = kind.path
         self._current_until = -math.inf
 
     @property
@@ -159,7 +160,9 @@ class _Follower:
     async def _relist(self) -> None:
         store, name = self._cache.store, self.kind.name
         # Consistent, since one API server's cache can be far behind what another has accepted.
-        table, self._version = await read_table(self._client, store, self.kind, consistent=True)
+        table, self._version, self._path = await read_table(
+            self._client, store, self.kind, consistent=True
+        )
         before = store.tables[name].copy()
         store.tables[name].clear()
         store.tables[name].update(table)
@@ -181,7 +184,7 @@ class _Follower:
             "timeoutSeconds": math.ceil(duration),
         }
         began = anyio.current_time()
-        await self._client.stream(self.kind.path, params, self._read, retry_for=0)
+        await self._client.stream(self._path, params, self._read, retry_for=0)
         if anyio.current_time() - began < duration / 2:
             raise Unreachable(f"the API server ended the watch of {self.kind.resource} early")
         self._trust_until(anyio.current_time() + RECONNECT_GRACE)

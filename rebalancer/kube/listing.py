@@ -4,7 +4,7 @@ import gc
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import aiohttp
 import anyio.lowlevel
@@ -23,12 +23,18 @@ PAGE_SIZE = 1000
 MOST_RESTARTS = 3
 
 
+class Listing(NamedTuple):
+    table: dict[Key, Any]
+    version: str | None  # None if the kind is not to be had
+    path: str  # where it was read, and so where it can be watched
+
+
 async def read_store(client: Client, home: str = DEFAULT_HOME) -> Store:
     """From the API server's cache: fast, but it can lag, so writers use a `WatchCache`."""
     store = empty_store(client, home)
 
     async def fill(kind: Kind) -> None:
-        store.tables[kind.name], _ = await read_table(client, store, kind)
+        store.tables[kind.name] = (await read_table(client, store, kind)).table
 
     with bulk_load():
         async with task_group() as group:
@@ -57,24 +63,28 @@ def bulk_load() -> Iterator[None]:
 
 async def read_table(
     client: Client, store: Store, kind: Kind, *, consistent: bool = False
-) -> tuple[dict[Key, Any], str | None]:
-    """A new table for the store, and its resourceVersion: None if the kind is not to be had."""
-    try:
-        objects, version = await read_list(
-            client, kind.path, kind.wire, store.slim, selection(kind), consistent=consistent
-        )
-    except ApiError as error:
-        if kind.essential or error.status not in (403, 404):
-            raise
-        # Permission is checked first, so a kind that does not exist can be forbidden too.
-        if error.status == 403 and await is_served(client, kind.api_version):
-            store.missing.add(kind.name)
-        else:
-            store.missing.discard(kind.name)
-        return {}, None
-    kind.check_count(len(objects))
-    store.missing.discard(kind.name)
-    return {(stored.namespace, stored.name): stored for stored in objects}, version
+) -> Listing:
+    """A new table for the store."""
+    forbidden = False
+    for scope in kind.scopes:
+        try:
+            objects, version = await read_list(
+                client, scope.path, kind.wire, store.slim, selection(kind), consistent=consistent
+            )
+        except ApiError as error:
+            if kind.essential or error.status not in (403, 404):
+                raise
+            forbidden = error.status == 403
+            continue
+        kind.check_count(len(objects))
+        store.missing.discard(kind.name)
+        return Listing({(one.namespace, one.name): one for one in objects}, version, scope.path)
+    # Permission is checked first, so a kind that does not exist can be forbidden too.
+    if forbidden and await is_served(client, kind.api_version):
+        store.missing.add(kind.name)
+    else:
+        store.missing.discard(kind.name)
+    return Listing({}, None, kind.path)
 
 
 def selection(kind: Kind) -> dict[str, str | int]:

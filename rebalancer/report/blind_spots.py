@@ -40,8 +40,9 @@ def doubts_about_dump(snapshot: Snapshot) -> list[str]:
     notes = []
     if not snapshot.autoscaler_status:
         notes.append(
-            f"ConfigMap kube-system/{AUTOSCALER_STATUS} was not read, "
-            "so this takes it that there is no cluster autoscaler."
+            f"No ConfigMap {AUTOSCALER_STATUS} was read, so this takes it that there is no "
+            "cluster autoscaler, unless something else shows one. To add it to a dump: "
+            f"kubectl get configmap -A --field-selector metadata.name={AUTOSCALER_STATUS} -o json"
         )
     if absent := {pod.node for pod in snapshot.pods.values()} - {"", *snapshot.nodes}:
         notes.append(f"Pods on nodes that were not read are left out: {some(sorted(absent))}.")

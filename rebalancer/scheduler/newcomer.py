@@ -1,6 +1,6 @@
 """A pod that has yet to be scheduled."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from rebalancer.cluster.podspec import PodSpec
 from rebalancer.cluster.selectors import Selector
@@ -15,3 +15,4 @@ class Newcomer:
     spec: PodSpec
     owner_selector: Selector = ()  # its ReplicaSet's, StatefulSet's or ReplicationController's
     refused: str = ""  # why admission would not let it in
+    annotations: dict[str, str] = field(default_factory=dict)

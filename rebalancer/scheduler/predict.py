@@ -9,6 +9,8 @@ from rebalancer.cluster.marks import TAINT_KEY
 from rebalancer.cluster.podspec import PodSpec, Taint
 from rebalancer.policy.schema import Scoring
 from rebalancer.scheduler import filters
+from rebalancer.scheduler.devices import DEVICE_CLASS, backed_by_dra, is_extended
+from rebalancer.scheduler.gangs import gang_of
 from rebalancer.scheduler.load_scores import LoadScores
 from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.scheduler.nodes import Ints, Mask, Points, remembered, tolerates
@@ -46,6 +48,10 @@ class Scheduler:
     def _orders(self) -> list[Ints]:
         return search_orders(self.state.table)
 
+    @cached_property
+    def _backed_by_dra(self) -> set[str]:
+        return backed_by_dra(self.state)
+
     def rings(self, nodes: Mask) -> Ints:
         """The nodes as it searches them, with one column for each order that it may use."""
         return remembered(
@@ -69,6 +75,8 @@ class Scheduler:
     def doubt(self, pod: Newcomer) -> str:
         """Why the model cannot judge this pod, or ""."""
         spec = pod.spec
+        if gang := gang_of(pod):
+            return f"it is scheduled together with the rest of pod group {gang}"
         if spec.scheduler_name not in self._scoring:
             return (
                 f"scheduler {spec.scheduler_name} is unknown; "
@@ -78,6 +86,10 @@ class Scheduler:
             return f"it would wait at the scheduling gate {spec.scheduling_gates[0].name}"
         if spec.resource_claims:
             return f"it needs the dynamically allocated resource {spec.resource_claims[0].name}"
+        for resource in filter(is_extended, spec.requests):
+            dynamic = resource.startswith(DEVICE_CLASS) or resource in self._backed_by_dra
+            if dynamic and spec.requests[resource]:
+                return f"its {resource} is allocated dynamically, so nodes do not say what is free"
         for volume in spec.volumes:
             if volume.ephemeral:
                 return f"its volume {volume.name} would have to be provisioned anew"

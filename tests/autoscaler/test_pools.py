@@ -5,6 +5,7 @@ import yaml
 
 from rebalancer.autoscaler.pools import find_pools, hourly_price, pool_name
 from rebalancer.policy.schema import Mode, Pools, PoolSettings
+from testbed.statuses import autoscaler_status as status
 from testbed.world import World
 
 DELETING = "ToBeDeletedByClusterAutoscaler=1:NoSchedule"
@@ -20,16 +21,6 @@ def pools(w, settings=None, **options):
 
 def groups(pool):
     return sorted((group.nodes, group.minimum) for group in pool.groups)
-
-
-def status(w, *listed):
-    """Each group is a name, a size and a minimum."""
-    entries = [
-        {"name": name, "health": {"cloudProviderTarget": size, "minSize": least}}
-        for name, size, least in listed
-    ]
-    body = {"time": w.ago("0s"), "autoscalerStatus": "Running", "nodeGroups": entries}
-    w.autoscaler()["data"]["status"] = yaml.safe_dump(body)
 
 
 def three(**options):
@@ -55,6 +46,15 @@ def own(**options):
         (OPENSHIFT | {ROLE + "worker": "", ROLE + "infra": ""}, "infra"),
         (OPENSHIFT | {ROLE + "master": ""}, "control-plane"),
         ({ROLE + "control-plane": ""}, "control-plane"),
+        ({"doks.digitalocean.com/node-pool": "web"}, "web"),
+        ({"hcloud/node-group": "web"}, "web"),
+        ({"k8s.scaleway.com/pool-name": "web", "k8s.scaleway.com/pool": UUID}, "web"),
+        ({"nodepool": "web"}, "web"),
+        ({"nodepool": "mine", "agentpool": "web"}, "web"),
+        ({"lke.linode.com/pool-id": "4711"}, "4711"),
+        ({"kops.k8s.io/instancegroup": "web"}, "web"),
+        ({"kops.k8s.io/instancegroup": "cp-a", ROLE + "control-plane": ""}, "control-plane"),
+        ({"cluster.x-k8s.io/deployment-name": "web"}, "web"),
         ({}, "unlabelled"),
         ({"team": "blue", "agentpool": "web"}, "blue"),
     ],
@@ -80,8 +80,7 @@ def test_a_price_is_the_policys_or_else_follows_size():
         ({}, {"default": 1}, None, Mode.PACK, "above its minimum of 1"),
         ({}, {"default": 3}, None, Mode.SPREAD, "at its minimum"),
         ({"taints": [DELETING, OURS]}, {"default": 2}, None, Mode.SPREAD, "at its minimum"),
-        ({"age": "59m"}, {"default": 1}, None, Mode.SPREAD, "grown"),
-        ({"age": "61m"}, {"default": 1}, None, Mode.PACK, "above"),
+        ({"age": "1m"}, {"default": 1}, None, Mode.PACK, "above"),
         ({}, {"default": 1, "age": "14m"}, None, Mode.PACK, "above"),
         ({}, {"default": 1, "age": "16m"}, None, Mode.REPAIR, "16 minutes old"),
         ({"pool": "other"}, {"other": 0}, None, Mode.SPREAD, "no autoscaler"),
@@ -167,6 +166,9 @@ def test_gke_groups_are_matched_by_pool_and_zone_where_node_names_do_not_help():
         ("agentpool", "aks-web-12345678-vmss00000a", "aks-web-12345678-vmss"),
         ("agentpool", "renamed", "aks-web-12345678-vmss"),
         ("agentpool", "aksweb000001", "aksweb"),
+        ("kops.k8s.io/instancegroup", "i-0abc", "web.prod.example.com"),
+        ("kops.k8s.io/instancegroup", "x", "zones/z-b/instanceGroups/b-web-prod-k8s-local"),
+        ("nodepool", "web-node-1a2b3c", "web"),
     ],
 )
 def test_a_group_is_matched_as_its_provider_names_it(label, node, group):

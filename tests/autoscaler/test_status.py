@@ -47,21 +47,39 @@ nodeGroups:
     maxSize: 9
   scaleUp: {status: NoActivity, lastTransitionTime: null}
 - name: batch
-  health: {status: Healthy, cloudProviderTarget: 4, maxSize: 9}
+  health:
+    {status: Healthy, cloudProviderTarget: 4, maxSize: 9, nodeCounts: {registered: {total: 2}}}
   scaleUp: {status: InProgress}
 """
 WRITTEN = datetime(2026, 3, 1, 10, tzinfo=UTC)
 
 
 def read(text, **annotations):
-    return read_status(ConfigMap(Meta(annotations=annotations), {"status": text}))
+    return read_status([ConfigMap(Meta(annotations=annotations), {"status": text})])
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 @pytest.mark.parametrize("text", [TEXT, YAML], ids=["text", "yaml"])
 def test_both_formats_say_the_same(text, newline):
-    groups = (GroupStatus("web", 2, 3, False), GroupStatus("batch", 0, 4, True))
+    groups = (
+        GroupStatus("web", 2, 3, False, target=3, registered=3, written=WRITTEN),
+        GroupStatus("batch", 0, 4, True, target=4, registered=2, written=WRITTEN),
+    )
     assert read(text.replace("\n", newline)) == Status(WRITTEN, groups, scaling_up=True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        TEXT.replace(
+            "Target=4)\n", "Target=4)\n  LastTransitionTime: 2026-03-01 10:00:00 +0000 UTC\n"
+        ),
+        YAML.replace("{status: InProgress}", "{lastTransitionTime: 2026-03-01T10:00:00Z}"),
+    ],
+    ids=["text", "yaml"],
+)
+def test_the_time_of_a_scale_up_is_read(text):
+    assert [group.scale_up_changed for group in read(text).groups] == [None, WRITTEN]
 
 
 def test_the_annotation_dates_a_status_that_has_no_time():
