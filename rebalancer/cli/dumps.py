@@ -2,6 +2,7 @@
 
 import io
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import cache
@@ -14,7 +15,7 @@ from msgspec import Raw, Struct
 from rebalancer.cli import snapshot_file
 from rebalancer.cli.dump_checks import check_values
 from rebalancer.cli.files import MAX_DUMP_BYTES, files_in, label, read_chunks
-from rebalancer.cluster.kinds import Kind
+from rebalancer.cluster.kinds import Kind, kinds
 from rebalancer.cluster.meta import Object
 from rebalancer.cluster.pods import WirePod
 from rebalancer.cluster.snapshot import Snapshot, Store
@@ -166,6 +167,8 @@ class _Reader:
     def _kind(self, kind: str, api_version: str, name: str) -> Kind | None:
         """Not an operator's kind of the same name, such as Knative's Service."""
         found = self.store.kind_of(kind, name)
+        if not found:
+            _refuse_misspelt(kind, api_version)
         if found and api_version not in ("", found.api_version):
             same_group = api_version.rpartition("/")[0] == found.api_version.rpartition("/")[0]
             return found if same_group else None
@@ -188,6 +191,15 @@ class _Reader:
             name = (_open(current).metadata or _Name()).name
             raise ValueError(f"{kind.kind} {name!r}: {error}") from None
         self.seen.add(kind.name)
+
+
+@cache
+def _refuse_misspelt(kind: str, api_version: str) -> None:
+    """Other kinds are passed over, so `kind: node` would leave out a node without a word."""
+    letters = "".join(filter(str.isalnum, unicodedata.normalize("NFKC", kind))).lower()
+    for known in kinds():
+        if kind != known.kind and (letters, api_version) == (known.kind.lower(), known.api_version):
+            raise ValueError(f"{kind!r} is not a kind; write {known.kind}")
 
 
 def _documents(data: bytes, source: str) -> list[tuple[Raw, _Envelope]]:

@@ -101,3 +101,10 @@ def test_a_namespace_with_a_deep_annotation_keeps_only_its_own_pods(cli, world, 
     reply = cli("plan", *save(world), "-o", "json")
     assert {move["namespace"] for move in reply.data["moves"]} == {"apps"}
     assert "namespace odd has a malformed" in reply.out
+
+
+@pytest.mark.parametrize("kind", ["node", "Node.", "\uff2eode"])
+def test_a_misspelt_kind_is_not_passed_over(cli, world, tmp_path, kind):
+    slip = {"apiVersion": "v1", "kind": kind, "metadata": {"name": "d"}}
+    (tmp_path / "dump").write_text(json.dumps([*world.objects, slip]))
+    assert "is not a kind; write Node" in cli("plan", "--from", tmp_path / "dump").complaint
