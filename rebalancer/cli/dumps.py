@@ -182,7 +182,7 @@ class _Reader:
             for current in items:
                 wire = decode(current)
                 _check(wire)
-                if not kind.only or wire.namespace == kind.namespace:
+                if kind.may_be_in(wire.namespace):
                     yield wire
 
         try:

@@ -66,7 +66,7 @@ class Admission:
             spec = pod.spec  # it has its sums worked out already
         spreads = controller and workload.controller_kind != "DaemonSet"
         selector = controller.selector if controller and spreads else ()
-        return Newcomer(pod.namespace, labels, spec, selector, refused)
+        return Newcomer(pod.namespace, labels, spec, selector, refused, pod.annotations)
 
     def admit(self, namespace: str, spec: PodSpec) -> tuple[PodSpec, str]:
         """The spec as it would be stored, and why it would be refused, if it would."""

@@ -56,6 +56,24 @@ def test_a_group_is_matched_by_the_start_of_its_nodes_names(names, group):
     assert scalable(w) == names
 
 
+@pytest.mark.parametrize(
+    ("annotations", "pool", "group"),
+    [
+        ({"oci.oraclecloud.com/node-pool-id": "ocid1.a"}, "ocid1.a", "ocid1.a"),
+        (
+            {"cluster.x-k8s.io/owner-kind": "MachineSet", "cluster.x-k8s.io/owner-name": "md-x7k"},
+            "md",
+            "MachineDeployment/default/md",
+        ),
+    ],
+    ids=["oci", "cluster-api"],
+)
+def test_an_annotation_can_name_the_pool(annotations, pool, group):
+    w = mixed(annotations=annotations)
+    autoscaler_status(w, (group, 2, 0))
+    assert scalable(w) == pools(w)[pool].nodes == ["x", "y"]
+
+
 def test_a_value_that_two_sets_of_nodes_share_matches_neither():
     w = mixed(labels={"team": "web"})
     w.nodes("p", "q", pool=None, labels={"tier": "web"})
