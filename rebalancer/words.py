@@ -8,6 +8,20 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def currency_sign(currency: str = "USD") -> str:
+    """`currency` is an ISO 4217 code. One with no sign that everyone knows stands for itself."""
+    return {"USD": "$", "EUR": "€", "GBP": "£"}.get(currency, currency)
+
+
+def money(amount: float, currency: str = "USD", *, decimals: int | None = None) -> str:
+    """Estimates are given in whole units, but for small ones, which rounding would hide."""
+    if decimals is None:
+        decimals = 2 if 0 < round(abs(amount), 2) < 10 else 0
+    sign = currency_sign(currency)
+    minus = "-" if round(amount, decimals) < 0 else ""
+    return f"{minus}{sign}{' ' * sign.isalpha()}{abs(amount):,.{decimals}f}"
+
+
 def span(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s"
