@@ -65,7 +65,7 @@ def loosen(survey: Survey, budget: Budget) -> Fix:
     least = budget.spec.min_available
     workload, *others = survey.workloads_of(survey.covered[budget.namespace, budget.name])
     whole = len(workload.pods) == len(survey.covered[budget.namespace, budget.name])
-    stateless = workload.owner.max_surge and not workload.pods[0].spec.claims
+    stateless = workload.owner.max_surge and not any(pod.spec.claims for pod in workload.pods)
     if isinstance(least, int) and stateless and whole and not others:
         commands = [kubectl("scale", target_of(workload), f"--replicas={least + 1}")]
         if hpa := survey.hpas.get(workload.id):
