@@ -13,6 +13,7 @@ from rebalancer.cluster.kinds import AUTOSCALER_STATUS, MEMORY_NAME, PAUSE_NAME,
 from rebalancer.cluster.memory import DATA_KEY, Memory
 from rebalancer.cluster.meta import Meta
 from rebalancer.cluster.objects import ConfigMap
+from rebalancer.cluster.pins import PINS_NAME
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.snapshot import Snapshot
 from rebalancer.cluster.usage import Usage
@@ -71,6 +72,8 @@ def _objects(snapshot: Snapshot, kind: Kind) -> list[Any]:
         return [ConfigMap(named)] if snapshot.paused else []
     if kind.name == AUTOSCALER_STATUS:
         return list(snapshot.autoscaler_status)
+    if kind.name == PINS_NAME:
+        return [snapshot.pins] if snapshot.pins else []
     if kind.kind == "Scheduler":
         return [snapshot.openshift] if snapshot.openshift else []
     table = getattr(snapshot, _TABLES[kind.kind])

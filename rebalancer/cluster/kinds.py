@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from rebalancer.cluster import objects
+from rebalancer.cluster import objects, pins
 from rebalancer.cluster.meta import Object
 from rebalancer.cluster.pods import WirePod
 from rebalancer.errors import InputError
@@ -23,9 +23,10 @@ class Kind:
     resource: str
     wire: type[Object]
     essential: bool = True  # safety rests on it: if it cannot be read, nothing moves
-    namespace: str = ""  # with `only`, for the single ConfigMaps
+    namespace: str = ""  # with `only`, for a kind of which one object is read
     only: str = ""
     anywhere: bool = False  # it may be in other namespaces too
+    opt_in: bool = False  # to a reader who may not list it, it is not installed
 
     @property
     def name(self) -> str:
@@ -94,4 +95,13 @@ def kinds(home: str = DEFAULT_HOME) -> tuple[Kind, ...]:
         ),
         Kind(*config_map, namespace=home, only=MEMORY_NAME),
         Kind(*config_map, namespace=home, only=PAUSE_NAME),
+        Kind(
+            pins.KIND,
+            pins.API_VERSION,
+            pins.RESOURCE,
+            pins.PinSet,
+            essential=False,
+            only=pins.PINS_NAME,
+            opt_in=True,
+        ),
     )

@@ -16,7 +16,8 @@ from rebalancer.cluster.kinds import (
     kinds,
 )
 from rebalancer.cluster.memory import Memory, load_memory
-from rebalancer.cluster.meta import Object
+from rebalancer.cluster.meta import Meta, Object
+from rebalancer.cluster.pins import PINS_NAME, PinSet
 from rebalancer.cluster.pods import Pod, PodFlattener, WirePod
 from rebalancer.cluster.podspec import Template
 from rebalancer.cluster.sharing import Parts, interned
@@ -57,6 +58,7 @@ class Snapshot:
     usage: Usage | None = None
     version: tuple[int, int] | None = None  # the API server's, where known
     vanished_status: tuple[objects.ConfigMap, ...] = ()  # seen by this process, and since deleted
+    pins: PinSet | None = None  # None where pins are not installed
 
     @classmethod
     def from_objects(cls, documents: Iterable[Mapping[str, Any]]) -> "Snapshot":
@@ -75,6 +77,7 @@ class Store:
     # Kinds that exist but could not be read. One that the server does not have is just empty.
     missing: set[str] = field(default_factory=set)
     version: tuple[int, int] | None = None
+    listed: set[str] = field(default_factory=set)  # kinds that a live cluster let us list
 
     def __post_init__(self) -> None:
         self.kinds = {kind.name: kind for kind in kinds(self.home)}
@@ -88,7 +91,7 @@ class Store:
 
     def kind_of(self, kind: str, name: str) -> Kind | None:
         """None for an object that plans do not use."""
-        found = self.kinds.get(name if kind == "ConfigMap" else kind)
+        found = self.kinds.get(kind) or self.kinds.get(name)
         return found if found and found.kind == kind else None
 
     def slim(self, wire: Object) -> Any:
@@ -131,6 +134,8 @@ class Store:
             return {key[1]: value for key, value in self.tables[name].items()}
 
         statuses, seen = self.tables[AUTOSCALER_STATUS], self._statuses_seen
+        # Helm and GitOps install pins without the PinSet, which the first pinned move creates.
+        no_pins = PinSet(Meta(PINS_NAME)) if PINS_NAME in self.listed else None
         return Snapshot(
             pods=keyed("Pod"),
             nodes=named("Node"),
@@ -159,6 +164,7 @@ class Store:
             usage=usage,
             version=self.version,
             vanished_status=tuple(seen[key] for key in sorted(seen.keys() - statuses.keys())),
+            pins=named(PINS_NAME).get(PINS_NAME, no_pins),
         )
 
 

@@ -78,9 +78,11 @@ async def read_table(
             continue
         kind.check_count(len(objects))
         store.missing.discard(kind.name)
+        store.listed.add(kind.name)
         return Listing({(one.namespace, one.name): one for one in objects}, version, scope.path)
+    store.listed.discard(kind.name)
     # Permission is checked first, so a kind that does not exist can be forbidden too.
-    if forbidden and await is_served(client, kind.api_version):
+    if forbidden and not kind.opt_in and await is_served(client, kind.api_version):
         store.missing.add(kind.name)
     else:
         store.missing.discard(kind.name)

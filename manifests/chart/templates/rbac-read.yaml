@@ -47,6 +47,10 @@ rules:
   - apiGroups: [config.openshift.io]
     resources: [schedulers]
     verbs: {{ $verbs }}
+  - apiGroups: [rebalancer.internal]
+    resources: [pinsets]
+    resourceNames: [rebalancer-pins]
+    verbs: {{ $verbs }}
   - apiGroups: [metrics.k8s.io]
     resources: [nodes, pods]
     verbs: [list]

@@ -260,6 +260,15 @@ rules:
   - list
   - watch
 - apiGroups:
+  - rebalancer.internal
+  resourceNames:
+  - rebalancer-pins
+  resources:
+  - pinsets
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - metrics.k8s.io
   resources:
   - nodes
