@@ -23,6 +23,7 @@ COMMANDS = {
     "audit": ("inspect:audit", "Find what no move can fix. Changes nothing."),
     "snapshot": ("inspect:snapshot", "Save what planning needs, and no secrets, to a file."),
     "cleanup": ("run:cleanup", "Undo everything temporary, now."),
+    "pins": ("pins:app", "Install, check or remove what lets a move choose its node."),
     "policy": ("policy:app", "Check a policy, import a descheduler's, or print the schema."),
     "demo": ("plan:demo", "Plan a bundled example cluster. Needs no cluster."),
     "completion": ("main:completion", "Print a shell's completion script."),
