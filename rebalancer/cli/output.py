@@ -30,7 +30,11 @@ def show(result: T, view: Callable[[T], View], output: Output) -> None:
 
 
 def terminal(stream: TextIO, everything: bool = False) -> Terminal:
+    """COLUMNS sets the width, even of a pipe, such as one to a pager."""
+    columns = os.environ.get("COLUMNS", "")
+    width = int(columns) if columns.isdecimal() else 0
     if not stream.isatty():
-        return Terminal(everything=everything)
+        return Terminal(width or None, everything=everything)
     colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    return Terminal(os.get_terminal_size(stream.fileno()).columns or None, colour, everything)
+    width = width or os.get_terminal_size(stream.fileno()).columns
+    return Terminal(width or None, colour, everything)

@@ -6,10 +6,27 @@ import html
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.resources import files
 
-from rebalancer.report.view import Bar, Block, Group, Heading, Loads, View
+from rebalancer.report.names import shared_domain
+from rebalancer.report.terms import MEANINGS, terms_in
+from rebalancer.report.view import Bar, Block, Group, Loads, Several, View, nodes_in, sections
 from rebalancer.words import printable
 
 _LARGE_POOL = 30
+_UNWRAPPED = 64  # characters of a row
+_FILTERS = {
+    "words": "whatever holds all of them, in a row, a group of pods or a command",
+    "node/NAME": "that node alone",
+    "ns/NAME": "that namespace alone",
+}
+_BARS = (
+    '<p class="key"><span><i class="before"></i> before</span> '
+    '<span><i class="after"></i> after</span> '
+    '<span class="freed"><i class="after"></i> after, on a node to be freed</span></p>'
+)
+_TONES = (
+    '<p class="key">Colours: <b class="bad">needs action now</b> <b class="warn">worth a look</b> '
+    '<b class="good">went well</b> <span><code>grey-words</code> ids in the JSON</span></p>'
+)
 
 
 def draw_page(view: View) -> str:
@@ -18,21 +35,27 @@ def draw_page(view: View) -> str:
     script = assets.joinpath("page.js").read_text("utf-8")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
-    headings = [block.text for block in view.blocks if isinstance(block, Heading)]
-    links = "".join(f'<a href="#s{n}">{_text(text)}</a>' for n, text in enumerate(headings, 1))
+    parts = sections(view.blocks)
+    links = "".join(
+        f'<a href="#s{n}">{_text(heading)}</a>'
+        for n, (heading, _) in enumerate(parts, 1)
+        if heading
+    )
+    domain = shared_domain(set(nodes_in(view.blocks)))
+    main = "".join(piece for n, part in enumerate(parts, 1) for piece in _section(n, *part, domain))
     page = f"""<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="{policy}">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>Rebalancer: {_text(view.title)}</title>
-<style>{style}</style></head>
+<style>{style}</style><script>{script}</script></head>
 <body><header><p class="kicker">Rebalancer: {_text(view.title)}</p>
-<h1 class="{view.tone}">{_text(view.verdict)}</h1></header>
-<nav><input id="filter" type="search" aria-label="Filter" autocomplete="off"
- placeholder="Filter by node, pod, namespace or reason"><output id="matches"></output>{links}</nav>
-<main>{"".join(_sections(view.blocks))}</main>
-<footer>{_text(view.footer)}</footer>
-<script>{script}</script></body></html>
+<h1 class="{view.tone}">{_text(view.verdict)}</h1>{_legend(domain)}</header>
+<nav><input id="filter" type="search" aria-label="Filter" autocomplete="off" autocapitalize="off"
+ placeholder="Filter: words, node/NAME, ns/NAME"><output id="matches"></output>
+<div>{links}</div></nav>
+<main>{main}</main>
+<footer>{_text(view.footer)}</footer></body></html>
 """
     # In ASCII it survives a shell that redirects output in another encoding.
     return page.encode("ascii", "xmlcharrefreplace").decode()
@@ -42,29 +65,50 @@ def _text(text: str) -> str:
     return html.escape(printable(text))
 
 
-def _sections(blocks: Iterable[Block]) -> Iterator[str]:
-    number = 0
-    yield "<section>"
+def _name(text: str, domain: str) -> str:
+    """The nodes' domain is hidden, not left out, so that the filter finds a whole name."""
+    return _text(text).replace(domain, f"<span hidden>{domain}</span>") if domain else _text(text)
+
+
+def _legend(domain: str) -> str:
+    names = f"<p>Tables show node names without <code>{domain}</code>.</p>" if domain else ""
+    return (
+        f'<details id="legend"><summary>Legend and filter help</summary>{_TONES}{names}'
+        f"<p>The filter is kept in the page's address. It finds:</p>{_terms(_FILTERS)}</details>"
+    )
+
+
+def _terms(terms: dict[str, str]) -> str:
+    entries = (
+        f"<div><dt>{_text(t)}</dt> <dd>{_text(said)}</dd></div>" for t, said in terms.items()
+    )
+    return f"<dl>{''.join(entries)}</dl>" if terms else ""
+
+
+def _section(number: int, heading: str, blocks: list[Block], domain: str) -> Iterator[str]:
+    yield f'<section id="s{number}" tabindex="-1">'
+    if heading:
+        yield f"<h2>{_text(heading)}</h2>"
+    if any(isinstance(block, Loads) for block in blocks):
+        yield _BARS
+    yield _terms(terms_in(blocks))
     for block in blocks:
         match block:
-            case Heading():
-                number += 1
-                yield f'</section>\n<section id="s{number}"><h2>{_text(block.text)}</h2>'
             case Group():
-                yield from _group(block)
+                yield from _group(block, domain)
             case Loads():
-                yield from _loads(block)
-    yield "</section>"
+                yield from _loads(block, domain)
+    yield "</section>\n"
 
 
-def _loads(loads: Loads) -> Iterator[str]:
+def _loads(loads: Loads, domain: str) -> Iterator[str]:
     yield f"<article><h3>{_text(loads.pool)} <small>{_text(loads.facts)}</small></h3>"
     bars = loads.bars
     if len(bars) > _LARGE_POOL:
         yield _profile(bars)
         bars = sorted(bars, key=lambda bar: (-abs(bar.after - bar.before), -bar.before))
     yield '<div class="bars list">\n'
-    yield from map(_bar, bars)
+    yield from (_bar(bar, domain) for bar in bars)
     yield "</div></article>\n"
 
 
@@ -85,19 +129,19 @@ def _profile(bars: Sequence[Bar]) -> str:
     )
 
 
-def _bar(bar: Bar) -> str:
+def _bar(bar: Bar, domain: str) -> str:
     def track(name: str, percent: float) -> str:
         return f'<i class="{name}" style="width:{max(0, min(percent, 100)):.0f}%"></i>'
 
     return (
-        f'<div class="bar{" freed" * bar.freed}"><b>{_text(bar.node)}</b> '
-        f"<span>{'freed' if bar.freed else bar.pods}</span> "
+        f'<div class="bar{" freed" * bar.freed}"><b>{_name(bar.node, domain)}</b> '
+        f"<span>{_text(bar.remark)}</span> "
         f"<div>{track('before', bar.before)}{track('after', bar.after)}</div> "
         f"<span>{bar.before:.0f}% → {bar.after:.0f}%</span></div>\n"
     )
 
 
-def _group(group: Group) -> Iterator[str]:
+def _group(group: Group, domain: str) -> Iterator[str]:
     yield f'<article class="{group.tone}">'
     if group.title:
         tag = f" <code>{_text(group.tag)}</code>" if group.tag else ""
@@ -108,12 +152,46 @@ def _group(group: Group) -> Iterator[str]:
         yield from (f"<li>{_text(line)}</li>\n" for line in group.lines)
         yield "</ul>"
     if group.rows:
-        head = "".join(f'<th scope="col">{_text(name)}</th>' for name in group.columns)
-        yield f'<div class="wide"><table><thead><tr>{head}</tr></thead><tbody class="list">\n'
-        yield from (f"<tr><td>{' <td>'.join(map(_text, row))}</tr>\n" for row in group.rows)
-        yield "</tbody></table></div>"
+        yield from _table(group, domain)
     if group.hint:
         yield f'<p class="hint">{_text(group.hint)}</p>'
-    if group.code:
-        yield "<pre>" + "\n".join(map(_text, group.code)) + "</pre>"
+    for command in group.code:
+        yield f'<div class="command"><pre>{_text(command)}</pre></div>\n'
     yield "</article>\n"
+
+
+def _short_columns(group: Group, domain: str) -> list[bool]:
+    """Those that never wrap: the narrowest, as many as leave room for the rest on paper."""
+    widths = [
+        max(len(cell.replace(domain, "")) for cell in column)
+        for column in zip(*group.rows, strict=True)
+    ]
+    short, room = [False] * len(widths), _UNWRAPPED
+    for at in sorted(range(len(widths)), key=widths.__getitem__):
+        room -= widths[at]
+        short[at] = room >= 0
+    return short
+
+
+def _table(group: Group, domain: str) -> Iterator[str]:
+    def cell(text: str) -> str:
+        if not isinstance(text, Several):
+            return _name(text, domain)
+        names = "".join(f"<li>{_name(name, domain)} </li>" for name in text.names)
+        return f"<details><summary>{_name(text, domain)} </summary><ul>{names}</ul></details>"
+
+    yield "<table><thead><tr>"
+    for name in group.columns:
+        meaning = MEANINGS.get(name.lower())
+        title = f' title="{_text(meaning)}"' if meaning else ""
+        yield f'<th scope="col"{title}>{_text(name)}</th>'
+    yield '</tr></thead><tbody class="list">\n'
+    # On a phone a row is a stack, and each cell is labelled with its column's heading.
+    starts = [
+        f'<td{" class=short" * short} data-label="{_text(name)}">'
+        for name, short in zip(group.columns, _short_columns(group, domain), strict=True)
+    ]
+    for row in group.rows:
+        cells = (start + cell(text) for start, text in zip(starts, row, strict=True))
+        yield f"<tr>{' '.join(cells)}</tr>\n"
+    yield "</tbody></table>"

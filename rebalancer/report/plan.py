@@ -1,19 +1,29 @@
 """The view of a plan."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from itertools import compress
-from typing import TypeVar
 
-from rebalancer.cluster.marks import ALLOW
-from rebalancer.planner.plan import Mark, Move, Plan, PoolSummary, Refusal
-from rebalancer.planner.reasons import Reason
+from rebalancer.planner.plan import Hold, Mark, Move, Plan, PoolSummary, Refusal
 from rebalancer.policy.schema import Goal, Mode
-from rebalancer.report.view import Bar, Block, Group, Loads, Row, Tone, View, notes_section, section
-from rebalancer.words import change, count, moment, some, span
+from rebalancer.report.kept_nodes import kept_section
+from rebalancer.report.refusals import refusal_section as refusal_section
+from rebalancer.report.view import (
+    NOTHING,
+    Bar,
+    Block,
+    Group,
+    Loads,
+    Row,
+    Tone,
+    View,
+    notes_section,
+    section,
+    several,
+)
+from rebalancer.report.view import grouped as grouped
+from rebalancer.words import change, count, currency_sign, moment, money, span
 
-K = TypeVar("K")
-T = TypeVar("T")
 GOAL_TITLES = {
     Goal.RULES: "Obey hard rules",
     Goal.PREFERENCES: "Go to preferred nodes",
@@ -26,12 +36,13 @@ GOAL_TITLES = {
 
 def plan_view(plan: Plan) -> View:
     blocks = [
-        *load_section("Load, before and after", plan),
+        *load_section("Load, now and after the plan", plan),
         *move_section(plan.moves),
         *freed_section("Nodes to be freed", plan),
+        *kept_section(plan),
+        *refusal_section([r for r in plan.refusals if r.goal is not Goal.CONSOLIDATE]),
         *marks_section("Temporary marks in the cluster now", plan.marks),
         *notes_section(plan.notes),
-        *refusal_section(plan.refusals),
     ]
     tone = Tone.PLAIN if plan.moves or plan.refusals else Tone.GOOD
     footer = f"Planned for {moment(plan.created)}. Nothing was changed."
@@ -47,22 +58,22 @@ def plan_verdict(plan: Plan) -> str:
         ]
     if plan.freed:
         nodes = count(len(plan.freed), "node")
-        said.append(f"frees {nodes}, saving about {plan.monthly_saving:,.0f} a month")
+        said.append(f"would free {nodes} and save about {money(plan.monthly_saving)} a month")
     return "; ".join(said + staying(plan.refusals)) + "."
 
 
 def staying(refusals: Sequence[Refusal]) -> list[str]:
-    pods = len({(refusal.namespace, refusal.pod) for refusal in refusals if refusal.pod})
-    nodes = len({refusal.node for refusal in refusals if not refusal.pod})
-    said = [f"{count(pods, 'pod')} must stay", f"{count(nodes, 'node')} left hot or underused"]
-    return list(compress(said, (pods, nodes)))
-
-
-def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return dict(groups)
+    """A pod that keeps a node in use is in no bad place itself, so its node is counted."""
+    others = [refusal for refusal in refusals if refusal.goal is not Goal.CONSOLIDATE]
+    pods = len({(refusal.namespace, refusal.pod) for refusal in others if refusal.pod})
+    uneven = len({refusal.node for refusal in others if not refusal.pod})
+    kept = len({refusal.node for refusal in refusals if refusal.goal is Goal.CONSOLIDATE})
+    said = [
+        f"{count(pods, 'pod')} must stay",
+        f"{count(uneven, 'node')} cannot be balanced",
+        f"{count(kept, 'node')} cannot be freed",
+    ]
+    return list(compress(said, (pods, uneven, kept)))
 
 
 def load_section(heading: str, plan: Plan) -> list[Block]:
@@ -98,40 +109,50 @@ def move_section(moves: Sequence[Move]) -> list[Block]:
 
 def _moves(goal: Goal, moves: list[Move]) -> Group:
     def row(move: Move) -> Row:
-        ties = f" (+{move.landings - 1:,})" if move.landings > 1 else ""
-        target = move.target + ties if move.target else "not replaced"
+        ties = f" or {count(move.landings - 1, 'other')}" if move.landings > 1 else ""
+        target = move.target + ties if move.target else NOTHING
+        why = move.why if move.target else f"{move.why}; no replacement is expected"
         pod = f"{move.namespace}/{move.pod}"
-        return (str(move.wave), pod, move.source, target, method(move), move.why)
+        return (str(move.wave), pod, move.source or NOTHING, target, method(move), why)
 
     return Group(
         f"{GOAL_TITLES[goal]}: {count(len(moves), 'move')}",
         tag=goal,
         columns=("Wave", "Pod", "From", "To", "How", "Why"),
         rows=[row(move) for move in moves],
+        one_line=True,
     )
 
 
 def freed_section(heading: str, plan: Plan) -> list[Block]:
     groups = []
     if plan.freed:
+        moves = Counter(move.source for move in plan.moves)
         rows = [
-            (h.node, h.pool, f"{h.hourly_cost:.3f}", "emptied" if h.emptied else "being emptied")
+            (h.node, h.pool, money(h.hourly_cost, decimals=3), _needs(h, moves[h.node]))
             for h in plan.freed
         ]
         hint = (
-            f"The autoscaler removes them. Estimated saving: {plan.monthly_saving:,.0f} a month, "
-            "by the policy's prices or else by size, in US dollars."
+            f"Once the autoscaler removes them, that would save about {money(plan.monthly_saving)} "
+            "a month, by the policy's prices or else an estimate from their size."
         )
-        groups.append(Group(columns=("Node", "Pool", "An hour", "State"), rows=rows, hint=hint))
+        columns = ("Node", "Pool", f"{currency_sign()}/hour", "Needs")
+        groups.append(Group(columns=columns, rows=rows, hint=hint))
     if plan.hand_overs:
         groups.append(
             Group(
                 "Temporary PodDisruptionBudgets, so that the autoscaler may drain these",
-                columns=("Workload", "Budget", "Nodes"),
-                rows=[(h.workload, h.name, some(h.nodes, 2)) for h in plan.hand_overs],
+                columns=("Workload", "Budget", "On"),
+                rows=[(h.workload, h.name, several(h.nodes or [NOTHING])) for h in plan.hand_overs],
             )
         )
     return section(heading, groups)
+
+
+def _needs(hold: Hold, moves: int) -> str:
+    if not hold.emptied:
+        return "a later run"
+    return count(moves, "move") if moves else "no move"
 
 
 def mark_name(mark: Mark) -> str:
@@ -145,43 +166,3 @@ def marks_section(heading: str, marks: Sequence[Mark]) -> list[Block]:
         hint="The next run finishes, keeps or undoes each. `rebalancer cleanup` undoes them now.",
     )
     return section(heading, [group] if marks else [])
-
-
-def how_to_lift(reason: Reason) -> str:
-    if not (name := reason.lifted_by):
-        return ""
-    return (
-        f'To lift: annotate the workload or the pod with {ALLOW}="{name}", '
-        f"or add {name} to protections.lift in a policy."
-    )
-
-
-def refusal_section(refusals: Sequence[Refusal]) -> list[Block]:
-    by_reason = grouped(refusals, lambda refusal: refusal.reason)
-    groups = [
-        Group(
-            f"{reason.summary}: {len(found):,}",
-            tag=reason,
-            tone=Tone.WARN,
-            columns=("What", "On", "Why"),
-            rows=[_refusal_row(alike) for alike in grouped(found, _likeness).values()],
-            hint=how_to_lift(reason),
-        )
-        for reason, found in sorted(by_reason.items(), key=lambda item: -len(item[1]))
-    ]
-    return section("What stays, and why", groups)
-
-
-def _likeness(refusal: Refusal) -> tuple[str, ...]:
-    """Replicas that stay for one cause share a row."""
-    subject = (refusal.workload or refusal.pod) if refusal.pod else refusal.node
-    return (refusal.namespace, subject, refusal.problem, refusal.detail)
-
-
-def _refusal_row(alike: list[Refusal]) -> Row:
-    first = alike[0]
-    what = f"{first.namespace}/{first.pod}" if first.pod else first.workload or "the node"
-    if first.pod and len(alike) > 1:
-        what = f"{first.workload or what} ({count(len(alike), 'pod')})"
-    nodes = some(sorted({refusal.node for refusal in alike}), 1)
-    return (what, nodes, "; ".join(filter(None, (first.problem, first.detail))))

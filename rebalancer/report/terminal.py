@@ -6,7 +6,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from rebalancer.report.view import Bar, Block, Group, Heading, Loads, Row, Tone, View
+from rebalancer.report.table import NodeNames, lay_out
+from rebalancer.report.terms import terms_in
+from rebalancer.report.view import (
+    Bar,
+    Block,
+    Group,
+    Loads,
+    Row,
+    Several,
+    Tone,
+    View,
+    nodes_in,
+    sections,
+)
 from rebalancer.words import change, count, printable
 
 T = TypeVar("T")
@@ -17,6 +30,7 @@ FIRST_ALIKE = 3
 MOST_BARS = 40  # over all pools; past that, each pool shows its extremes
 EXTREMES = 3
 BAR_WIDTH = 20
+LEAST_BAR = 5
 _BOLD = "1"
 _COLOURS = {Tone.PLAIN: "", Tone.GOOD: "32", Tone.WARN: "33", Tone.BAD: "31", Tone.QUIET: "2"}
 
@@ -30,20 +44,29 @@ class Terminal:
     def draw(self, view: View) -> str:
         lines = self._prose(view.verdict, "", view.tone, bold=True)
         crowded = sum(len(b.bars) for b in view.blocks if isinstance(b, Loads)) > MOST_BARS
-        previous = None
-        for block in view.blocks if self.everything else _first_of_each_tag(view.blocks):
-            if not isinstance(previous, Heading):
-                lines.append("")
-            match block:
-                case Heading():
-                    lines.append(self._paint(printable(block.text).upper(), bold=True))
-                case Group():
-                    lines += self._group(block)
-                case Loads():
-                    lines += self._loads(block, crowded and not self.everything)
-            previous = block
-        if view.footer:
-            lines += ["", *self._prose(view.footer, "", Tone.QUIET)]
+        # In a pipe, names stay whole for other programs to match.
+        nodes = NodeNames(set(nodes_in(view.blocks)) if self.width else set())
+        explained: dict[str, str] = {}
+        shown = view.blocks if self.everything else _first_of_each_tag(view.blocks)
+        for heading, blocks in sections(shown):
+            if heading:
+                lines += ["", self._paint(printable(heading).upper(), bold=True)]
+            for index, block in enumerate(blocks):
+                if index or not heading:
+                    lines.append("")
+                match block:
+                    case Group():
+                        lines += self._group(block, nodes)
+                    case Loads():
+                        lines += self._loads(block, nodes, crowded and not self.everything)
+            terms = {t: meaning for t, meaning in terms_in(blocks).items() if t not in explained}
+            lines += self._terms(terms)
+            explained |= terms
+        footer = view.footer
+        if nodes.domain:
+            footer = f"{footer} Node names are shown without {nodes.domain}.".lstrip()
+        if footer:
+            lines += ["", *self._prose(footer, "", Tone.QUIET)]
         return "\n".join(lines) + "\n"
 
     def _paint(self, text: str, tone: Tone = Tone.PLAIN, bold: bool = False) -> str:
@@ -73,7 +96,13 @@ class Terminal:
         text = f"… and {left_out:,} more; --all lists them"
         return self._prose(text, indent, Tone.QUIET) if left_out else []
 
-    def _group(self, group: Group) -> Iterator[str]:
+    def _terms(self, terms: dict[str, str]) -> Iterator[str]:
+        if terms:
+            yield ""
+        for term, meaning in terms.items():
+            yield from self._prose(meaning, f"  {term}: ", Tone.QUIET)
+
+    def _group(self, group: Group, nodes: NodeNames) -> Iterator[str]:
         indent = "    " if group.title else "  "
         if group.title:
             title = f"{group.title} [{group.tag}]" if group.tag else group.title
@@ -83,44 +112,50 @@ class Terminal:
             yield from self._prose(line, indent if group.title else indent + "- ")
         yield from self._more(len(group.lines) - len(lines), indent)
         if rows := self._cut(group.rows):
-            yield from self._table(group.columns, rows, indent)
+            yield from self._table(group, rows, nodes, indent)
             yield from self._more(len(group.rows) - len(rows), indent)
         if group.hint:
             yield from self._prose(group.hint, indent, Tone.QUIET)
         yield from (f"{indent}  {printable(command)}" for command in group.code)
 
-    def _table(self, columns: Row, rows: Sequence[Row], indent: str) -> Iterator[str]:
-        table = [[name.upper() for name in columns], *(list(map(printable, row)) for row in rows)]
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        used = len(indent) + sum(widths[:-1]) + 2 * len(widths[:-1])
-        # With too little room beside the other cells, the prose goes below them.
-        below = self.width is not None and self.width - used < min(widths[-1], 36)
-        for index, (*cells, prose) in enumerate(table):
-            start = indent + "".join(f"{c:{w}}  " for c, w in zip(cells, widths, strict=False))
-            if index == 0:
-                yield self._paint((start + ("" if below else prose)).rstrip(), Tone.QUIET)
-            elif below or not prose:
-                yield start.rstrip()
-                yield from self._prose(prose, indent + "  ", Tone.QUIET) if prose else ()
+    def _table(
+        self, group: Group, rows: Sequence[Row], nodes: NodeNames, indent: str
+    ) -> Iterator[str]:
+        room = self.width and self.width - len(indent)
+        table = lay_out(group.columns, rows, nodes, room, group.one_line)
+        yield self._paint(indent + table.heading, Tone.QUIET)
+        for row, (cells, prose) in zip(rows, table.rows, strict=True):
+            if table.prose_below or not prose:
+                yield (indent + cells).rstrip()
+                yield from self._prose(prose, indent + "  ") if prose else ()
             else:
-                yield from self._prose(prose, start)
+                yield from self._prose(prose, indent + cells)
+            for cell in row if self.everything else ():
+                if isinstance(cell, Several):
+                    names = nodes.plain(", ".join(cell.names))
+                    yield from self._prose(names, indent + "  ", Tone.QUIET)
+        for label, prose in table.notes:
+            yield from self._prose(prose, f"{indent}{label} ")
 
-    def _loads(self, loads: Loads, crowded: bool) -> Iterator[str]:
+    def _loads(self, loads: Loads, nodes: NodeNames, crowded: bool) -> Iterator[str]:
         yield from self._prose(f"{loads.pool}: {loads.facts}", "  ", bold=True)
         bars, middle = list(loads.bars), []
         if crowded and len(bars) > 2 * EXTREMES + 1:
             bars.sort(key=lambda bar: -bar.before)
             middle = bars[EXTREMES:-EXTREMES]
             del bars[EXTREMES:-EXTREMES]
-        names = [printable(bar.node) for bar in bars]
-        width = max(map(len, names), default=0)
         moving = any(bar.before != bar.after for bar in loads.bars)
-        size = max(5, min(BAR_WIDTH, ((self.width or 999) - width - 40) // (1 + moving)))
+        remarks = max((len(bar.remark) for bar in bars), default=0)
+        room = (self.width or 999) - len("      100%  " + " →  100%" * moving) - remarks - 1
+        short = nodes.within(room - LEAST_BAR * (1 + moving))
+        names = [short.get(name, name) for name in (nodes.plain(bar.node) for bar in bars)]
+        width = max(map(len, names), default=0)
+        size = max(LEAST_BAR, min(BAR_WIDTH, (room - width) // (1 + moving)))
         for index, (name, bar) in enumerate(zip(names, bars, strict=True)):
             if middle and index == EXTREMES:
                 yield from self._prose(_between(middle), "    ", Tone.QUIET)
             after = f" → {self._bar(bar.after, size)}" if moving else ""
-            remark = self._paint("freed", Tone.GOOD) if bar.freed else bar.pods
+            remark = self._paint(bar.remark, Tone.GOOD if bar.freed else Tone.PLAIN)
             yield f"    {name:{width}}  {self._bar(bar.before, size)}{after}  {remark}"
 
     def _bar(self, percent: float, size: int) -> str:

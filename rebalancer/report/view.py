@@ -1,10 +1,34 @@
 """What a report says, apart from how it is drawn. The terminal and the page both draw these."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Self, TypeVar
 
+from rebalancer.words import some
+
+K = TypeVar("K")
+T = TypeVar("T")
 Row = Sequence[str]
+# Under these headings, a cell begins with a node's name.
+NODE_COLUMNS = frozenset({"Node", "From", "To", "On", "Landed on"})
+NOTHING = "-"  # the cell of a row that has no such thing
+
+
+class Several(str):
+    """A cell that stands for several names. The page lists them, and its filter finds them."""
+
+    names: Sequence[str]
+
+    def __new__(cls, text: str, names: Sequence[str]) -> Self:
+        cell = super().__new__(cls, text)
+        cell.names = names
+        return cell
+
+
+def several(names: Sequence[str]) -> str:
+    return Several(some(names, 1), names) if len(names) > 1 else names[0]
 
 
 class Tone(StrEnum):
@@ -32,6 +56,7 @@ class Group:
     rows: Sequence[Row] = ()  # the last cell is prose, and may wrap
     hint: str = ""
     code: Sequence[str] = ()  # commands to paste, so never wrapped
+    one_line: bool = False  # in a terminal, prose that does not fit its row becomes a note
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +66,10 @@ class Bar:
     after: float
     pods: str
     freed: bool = False
+
+    @property
+    def remark(self) -> str:
+        return "to be freed" if self.freed else self.pods
 
 
 @dataclass(frozen=True)
@@ -62,6 +91,35 @@ class View:
     tone: Tone
     blocks: Sequence[Block]
     footer: str = ""
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+def sections(blocks: Iterable[Block]) -> list[tuple[str, list[Block]]]:
+    """Each heading with its blocks. Those ahead of the first heading come under ""."""
+    found: list[tuple[str, list[Block]]] = [("", [])]
+    for block in blocks:
+        if isinstance(block, Heading):
+            found.append((block.text, []))
+        else:
+            found[-1][1].append(block)
+    return [(heading, under) for heading, under in found if heading or under]
+
+
+def nodes_in(blocks: Iterable[Block]) -> Iterator[str]:
+    for block in blocks:
+        if isinstance(block, Loads):
+            yield from (bar.node for bar in block.bars)
+        elif isinstance(block, Group):
+            for at, heading in enumerate(block.columns):
+                if heading in NODE_COLUMNS:
+                    names = (row[at].partition(" ")[0] for row in block.rows)
+                    yield from (name for name in names if name not in ("", NOTHING))
 
 
 def section(heading: str, blocks: Sequence[Block]) -> list[Block]:

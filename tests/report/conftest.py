@@ -2,9 +2,12 @@ from datetime import UTC, datetime
 
 import pytest
 
+from rebalancer.planner import planner
 from rebalancer.planner.plan import Hold, Mark, Method, Move, NodeLoad, Plan, PoolSummary, Refusal
 from rebalancer.planner.reasons import Reason
-from rebalancer.policy.schema import Goal, Mode
+from rebalancer.planner.request import Request
+from rebalancer.policy.schema import Goal, Mode, Policy
+from testbed.stock import stock_cluster
 
 NOW = datetime(2026, 5, 4, 9, tzinfo=UTC)
 
@@ -63,3 +66,10 @@ def make_plan():
         )
 
     return make
+
+
+@pytest.fixture(scope="session")
+def stock_plan():
+    """What the planner makes of 19 EKS nodes that run real charts in many namespaces."""
+    world = stock_cluster()
+    return planner.make_plan(world.snapshot(), Policy(), world.now, Request())

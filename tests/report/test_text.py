@@ -25,13 +25,14 @@ def drawn(plan, **settings):
 def test_a_plan_reads_from_verdict_to_refusals(make_plan):
     text = drawn(make_plan())
     assert text.splitlines()[0] == (
-        "3 moves in 2 waves, about 3 min; frees 1 node, saving about 146 a month; 2 pods must stay."
+        "3 moves in 2 waves, about 3 min; would free 1 node and save about $146 a month; "
+        "2 pods must stay."
     )
     assert re.findall(r"(?m)^([A-Z]+)[A-Z, ]*$", text) == [
-        "LOAD", "MOVES", "NODES", "TEMPORARY", "NOTES", "WHAT"
+        "LOAD", "MOVES", "NODES", "NODES", "WHAT", "TEMPORARY", "NOTES"
     ]  # fmt: skip
     assert f"node-0001  {'█' * 20} 119% → {'█' * 10}{'░' * 10}  50%  9 → 5 pods" in text
-    assert re.search(r"web-0001 +node-0001 +node-0002 \(\+2\) +evict\+steer +its node is hot", text)
+    assert re.search(r"web-0001 +node-0001 +node-0002 or 2 others +evict\+steer +its node is", text)
 
 
 def test_replicas_share_a_row_that_says_how_to_lift_it(make_plan):
@@ -69,7 +70,8 @@ def test_lines_fit_the_terminal_and_lose_no_word(make_plan, width):
     text = drawn(plan, width=width)
     assert max(map(len, text.splitlines())) <= width
     assert text.count("word") == 60
-    assert text.count("its node is hot") == 3
+    # Each move has its reason beside it, or else one note gives the reason for all three.
+    assert text.count("its node is hot") == (1 if "Why: its node is hot" in text else 3)
 
 
 def test_colour_adds_nothing_but_colour(make_plan):

@@ -1,0 +1,68 @@
+"""Why each node that a plan does not free stays in use."""
+
+from collections import Counter
+
+from rebalancer.autoscaler.drain import THRESHOLD
+from rebalancer.planner.plan import NodeLoad, Plan, PoolSummary, Refusal
+from rebalancer.planner.reasons import Reason
+from rebalancer.policy.schema import Goal, Mode
+from rebalancer.report.refusals import how_to_lift
+from rebalancer.report.view import Block, Group, Row, Tone, grouped, section, several
+from rebalancer.words import change, count
+
+
+def kept_section(plan: Plan) -> list[Block]:
+    """Where no pool is packed, each pool's mode is already the reason for all of its nodes."""
+    refused = [refusal for refusal in plan.refusals if refusal.goal is Goal.CONSOLIDATE]
+    if not refused and not any(pool.mode is Mode.PACK for pool in plan.pools):
+        return []
+    loads = {node.name: node for node in plan.nodes}
+    groups = [
+        _held(reason, found, loads)
+        for reason, found in grouped(refused, lambda refusal: refusal.reason).items()
+    ]
+    told = {hold.node for hold in plan.freed} | {refusal.node for refusal in refused}
+    by_pool = grouped((node for node in plan.nodes if node.name not in told), lambda n: n.pool)
+    arrivals = Counter(move.target for move in plan.moves if move.goal is Goal.CONSOLIDATE)
+    rows: list[Row] = []
+    for pool in plan.pools:
+        reasons = {n.name: _why(n, pool, arrivals[n.name]) for n in by_pool.get(pool.name, ())}
+        rows += [
+            (several(nodes), why) for why, nodes in grouped(reasons, reasons.__getitem__).items()
+        ]
+    if rows:
+        title = f"Not chosen to be freed: {count(sum(map(len, by_pool.values())), 'node')}"
+        groups.append(Group(title if groups else "", columns=("Node", "Why"), rows=rows))
+    return section("Nodes that stay, and why", groups)
+
+
+def _held(reason: Reason, refusals: list[Refusal], loads: dict[str, NodeLoad]) -> Group:
+    def row(refusal: Refusal) -> Row:
+        node = loads[refusal.node]
+        pod = f"{refusal.namespace}/{refusal.pod}: " if refusal.pod else ""
+        why = pod + (refusal.detail or reason.summary)
+        return (node.name, change(f"{node.before:.0f}%", f"{node.after:.0f}%"), why)
+
+    # A reason's summary speaks of the pod, where one is the cause.
+    cause = f"{reason.summary[0].lower()}{reason.summary[1:]}"
+    title = f"A pod must stay, as {cause}" if all(r.pod for r in refusals) else reason.summary
+    return Group(
+        f"{title}: {count(len({refusal.node for refusal in refusals}), 'node')}",
+        tag=reason,
+        tone=Tone.WARN,
+        columns=("Node", "Load", "Why"),
+        rows=[*map(row, refusals)],
+        hint=how_to_lift(reason),
+    )
+
+
+def _why(node: NodeLoad, pool: PoolSummary, arrivals: int) -> str:
+    if pool.paused:
+        return f"pool {pool.name} is paused: {pool.paused}"
+    if pool.mode is not Mode.PACK:
+        return f"pool {pool.name} is not being packed: {pool.why}"
+    if arrivals:
+        return f"needed in pool {pool.name}, to take pods from the nodes to be freed"
+    if node.after >= 100 * THRESHOLD:
+        return f"not underused: in pool {pool.name}, at a load of {THRESHOLD:.0%} or more"
+    return f"it is idle already, or the scope or the goals leave it out of packing pool {pool.name}"
