@@ -10,6 +10,8 @@ from rebalancer.report.refusals import how_to_lift
 from rebalancer.report.view import Block, Group, Row, Tone, grouped, section, several
 from rebalancer.words import change, count
 
+_MOST_ONE_BY_ONE = 20  # past that, nodes with one reason share a row
+
 
 def kept_section(plan: Plan) -> list[Block]:
     """Where no pool is packed, each pool's mode is already the reason for all of its nodes."""
@@ -22,17 +24,18 @@ def kept_section(plan: Plan) -> list[Block]:
         for reason, found in grouped(refused, lambda refusal: refusal.reason).items()
     ]
     told = {hold.node for hold in plan.freed} | {refusal.node for refusal in refused}
-    by_pool = grouped((node for node in plan.nodes if node.name not in told), lambda n: n.pool)
+    pools = {pool.name: pool for pool in plan.pools}
     arrivals = Counter(move.target for move in plan.moves if move.goal is Goal.CONSOLIDATE)
-    rows: list[Row] = []
-    for pool in plan.pools:
-        reasons = {n.name: _why(n, pool, arrivals[n.name]) for n in by_pool.get(pool.name, ())}
-        rows += [
-            (several(nodes), why) for why, nodes in grouped(reasons, reasons.__getitem__).items()
-        ]
+    rest = {
+        n.name: _why(n, pools[n.pool], arrivals[n.name]) for n in plan.nodes if n.name not in told
+    }
+    alike = grouped(rest, rest.__getitem__).items()
+    rows: list[Row] = [(node, why) for why, nodes in alike for node in nodes]
+    if len(rows) > _MOST_ONE_BY_ONE:
+        rows = [(several(nodes), why) for why, nodes in alike]
     if rows:
-        title = f"Not chosen to be freed: {count(sum(map(len, by_pool.values())), 'node')}"
-        groups.append(Group(title if groups else "", columns=("Node", "Why"), rows=rows))
+        title = f"Not chosen to be freed: {count(len(rest), 'node')}" if groups else ""
+        groups.append(Group(title, columns=("Node", "Why"), rows=rows))
     return section("Nodes that stay, and why", groups)
 
 
@@ -62,7 +65,7 @@ def _why(node: NodeLoad, pool: PoolSummary, arrivals: int) -> str:
     if pool.mode is not Mode.PACK:
         return f"pool {pool.name} is not being packed: {pool.why}"
     if arrivals:
-        return f"needed in pool {pool.name}, to take pods from the nodes to be freed"
+        return "it would take pods from the nodes to be freed"
     if node.after >= 100 * THRESHOLD:
-        return f"not underused: in pool {pool.name}, at a load of {THRESHOLD:.0%} or more"
-    return f"it is idle already, or the scope or the goals leave it out of packing pool {pool.name}"
+        return f"it would not be underused, at a load of {THRESHOLD:.0%} or more"
+    return "it is idle already, or the scope or the goals leave it out"

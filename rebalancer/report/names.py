@@ -5,10 +5,47 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from itertools import takewhile
 
+from rebalancer.words import printable
+
+_WORD = re.compile(r"[\w./-]*\w")
 _DOMAIN = re.compile(r"[^.]+((?:\.[a-z0-9-]+)*\.[a-z]+)")
 # A Deployment's pod ends in its template's hash, which tells a reader nothing, and a random part.
 _TEMPLATE_HASH = re.compile(r"-(?=[a-z]*[0-9])[a-z0-9]{8,10}-(?=[a-z0-9]{5}$)")
 _LEAST_FOR_NAMESPACE = 18
+
+
+class NodeNames:
+    """All the nodes of a view, since a short name must not fit a node of another table too."""
+
+    def __init__(self, nodes: set[str]) -> None:
+        self.domain = shared_domain(nodes)
+        self._nodes = nodes
+        self._hosts = {self.plain(node) for node in nodes}
+        self._cut: dict[int, dict[str, str]] = {}
+
+    def with_domain_as(self, text: str, replacement: str) -> str:
+        """Changes nodes' names alone: the key of a label or a taint may be in their domain too."""
+        if not self.domain or self.domain not in text:
+            return text
+
+        def replace(found: re.Match[str]) -> str:
+            name = found[0]
+            return name.replace(self.domain, replacement) if name in self._nodes else name
+
+        return _WORD.sub(replace, text)
+
+    def plain(self, text: str) -> str:
+        return printable(self.with_domain_as(text, ""))
+
+    def within(self, width: int) -> dict[str, str]:
+        """The short name for each plain one."""
+        if width not in self._cut:
+            names = {host: host for host in self._hosts}
+            if any(len(host) > width for host in names):
+                names = _without_shared_start(names)
+            short = shortened(names.values(), width)
+            self._cut[width] = {host: short[name] for host, name in names.items()}
+        return self._cut[width]
 
 
 def shared_domain(nodes: Collection[str]) -> str:
@@ -20,7 +57,7 @@ def shared_domain(nodes: Collection[str]) -> str:
     return ""
 
 
-def without_shared_start(names: Collection[str]) -> dict[str, str]:
+def _without_shared_start(names: Collection[str]) -> dict[str, str]:
     """Leaves out the words that all of the names begin with."""
     words = zip(*(name.split("-")[:-1] for name in names), strict=False)
     start = sum(len(same[0]) + 1 for same in takewhile(lambda at: len(set(at)) == 1, words))

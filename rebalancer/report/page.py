@@ -6,7 +6,7 @@ import html
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.resources import files
 
-from rebalancer.report.names import shared_domain
+from rebalancer.report.names import NodeNames
 from rebalancer.report.terms import MEANINGS, terms_in
 from rebalancer.report.view import Bar, Block, Group, Loads, Several, View, nodes_in, sections
 from rebalancer.words import printable
@@ -41,8 +41,8 @@ def draw_page(view: View) -> str:
         for n, (heading, _) in enumerate(parts, 1)
         if heading
     )
-    domain = shared_domain(set(nodes_in(view.blocks)))
-    main = "".join(piece for n, part in enumerate(parts, 1) for piece in _section(n, *part, domain))
+    nodes = NodeNames(set(nodes_in(view.blocks)))
+    main = "".join(piece for n, part in enumerate(parts, 1) for piece in _section(n, *part, nodes))
     page = f"""<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="{policy}">
@@ -50,7 +50,7 @@ def draw_page(view: View) -> str:
 <title>Rebalancer: {_text(view.title)}</title>
 <style>{style}</style><script>{script}</script></head>
 <body><header><p class="kicker">Rebalancer: {_text(view.title)}</p>
-<h1 class="{view.tone}">{_text(view.verdict)}</h1>{_legend(domain)}</header>
+<h1 class="{view.tone}">{_text(view.verdict)}</h1>{_legend(nodes.domain)}</header>
 <nav><input id="filter" type="search" aria-label="Filter" autocomplete="off" autocapitalize="off"
  placeholder="Filter: words, node/NAME, ns/NAME"><output id="matches"></output>
 <div>{links}</div></nav>
@@ -65,9 +65,9 @@ def _text(text: str) -> str:
     return html.escape(printable(text))
 
 
-def _name(text: str, domain: str) -> str:
+def _name(text: str, nodes: NodeNames) -> str:
     """The nodes' domain is hidden, not left out, so that the filter finds a whole name."""
-    return _text(text).replace(domain, f"<span hidden>{domain}</span>") if domain else _text(text)
+    return nodes.with_domain_as(_text(text), f"<span hidden>{nodes.domain}</span>")
 
 
 def _legend(domain: str) -> str:
@@ -85,7 +85,7 @@ def _terms(terms: dict[str, str]) -> str:
     return f"<dl>{''.join(entries)}</dl>" if terms else ""
 
 
-def _section(number: int, heading: str, blocks: list[Block], domain: str) -> Iterator[str]:
+def _section(number: int, heading: str, blocks: list[Block], nodes: NodeNames) -> Iterator[str]:
     yield f'<section id="s{number}" tabindex="-1">'
     if heading:
         yield f"<h2>{_text(heading)}</h2>"
@@ -95,20 +95,20 @@ def _section(number: int, heading: str, blocks: list[Block], domain: str) -> Ite
     for block in blocks:
         match block:
             case Group():
-                yield from _group(block, domain)
+                yield from _group(block, nodes)
             case Loads():
-                yield from _loads(block, domain)
+                yield from _loads(block, nodes)
     yield "</section>\n"
 
 
-def _loads(loads: Loads, domain: str) -> Iterator[str]:
+def _loads(loads: Loads, nodes: NodeNames) -> Iterator[str]:
     yield f"<article><h3>{_text(loads.pool)} <small>{_text(loads.facts)}</small></h3>"
     bars = loads.bars
     if len(bars) > _LARGE_POOL:
         yield _profile(bars)
         bars = sorted(bars, key=lambda bar: (-abs(bar.after - bar.before), -bar.before))
     yield '<div class="bars list">\n'
-    yield from (_bar(bar, domain) for bar in bars)
+    yield from (_bar(bar, nodes) for bar in bars)
     yield "</div></article>\n"
 
 
@@ -129,30 +129,31 @@ def _profile(bars: Sequence[Bar]) -> str:
     )
 
 
-def _bar(bar: Bar, domain: str) -> str:
+def _bar(bar: Bar, nodes: NodeNames) -> str:
     def track(name: str, percent: float) -> str:
         return f'<i class="{name}" style="width:{max(0, min(percent, 100)):.0f}%"></i>'
 
     return (
-        f'<div class="bar{" freed" * bar.freed}"><b>{_name(bar.node, domain)}</b> '
+        f'<div class="bar{" freed" * bar.freed}"><b>{_name(bar.node, nodes)}</b> '
         f"<span>{_text(bar.remark)}</span> "
         f"<div>{track('before', bar.before)}{track('after', bar.after)}</div> "
         f"<span>{bar.before:.0f}% → {bar.after:.0f}%</span></div>\n"
     )
 
 
-def _group(group: Group, domain: str) -> Iterator[str]:
+def _group(group: Group, nodes: NodeNames) -> Iterator[str]:
     yield f'<article class="{group.tone}">'
     if group.title:
         tag = f" <code>{_text(group.tag)}</code>" if group.tag else ""
-        yield f"<h3>{_text(group.title)}{tag}</h3>"
+        title = _text(group.title).replace("/", "/<wbr>")
+        yield f"<h3>{title}{tag}</h3>"
     if group.lines:
         # Under a title they describe one thing; alone, each stands for itself.
         yield f'<ul class="{"facts" if group.title else "list"}">'
         yield from (f"<li>{_text(line)}</li>\n" for line in group.lines)
         yield "</ul>"
     if group.rows:
-        yield from _table(group, domain)
+        yield from _table(group, nodes)
     if group.hint:
         yield f'<p class="hint">{_text(group.hint)}</p>'
     for command in group.code:
@@ -160,11 +161,10 @@ def _group(group: Group, domain: str) -> Iterator[str]:
     yield "</article>\n"
 
 
-def _short_columns(group: Group, domain: str) -> list[bool]:
+def _short_columns(group: Group, nodes: NodeNames) -> list[bool]:
     """Those that never wrap: the narrowest, as many as leave room for the rest on paper."""
     widths = [
-        max(len(cell.replace(domain, "")) for cell in column)
-        for column in zip(*group.rows, strict=True)
+        max(len(nodes.plain(cell)) for cell in column) for column in zip(*group.rows, strict=True)
     ]
     short, room = [False] * len(widths), _UNWRAPPED
     for at in sorted(range(len(widths)), key=widths.__getitem__):
@@ -173,12 +173,12 @@ def _short_columns(group: Group, domain: str) -> list[bool]:
     return short
 
 
-def _table(group: Group, domain: str) -> Iterator[str]:
+def _table(group: Group, nodes: NodeNames) -> Iterator[str]:
     def cell(text: str) -> str:
         if not isinstance(text, Several):
-            return _name(text, domain)
-        names = "".join(f"<li>{_name(name, domain)} </li>" for name in text.names)
-        return f"<details><summary>{_name(text, domain)} </summary><ul>{names}</ul></details>"
+            return _name(text, nodes)
+        names = "".join(f"<li>{_name(name, nodes)} </li>" for name in text.names)
+        return f"<details><summary>{_name(text, nodes)} </summary><ul>{names}</ul></details>"
 
     yield "<table><thead><tr>"
     for name in group.columns:
@@ -189,7 +189,7 @@ def _table(group: Group, domain: str) -> Iterator[str]:
     # On a phone a row is a stack, and each cell is labelled with its column's heading.
     starts = [
         f'<td{" class=short" * short} data-label="{_text(name)}">'
-        for name, short in zip(group.columns, _short_columns(group, domain), strict=True)
+        for name, short in zip(group.columns, _short_columns(group, nodes), strict=True)
     ]
     for row in group.rows:
         cells = (start + cell(text) for start, text in zip(starts, row, strict=True))

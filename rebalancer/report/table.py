@@ -3,36 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from rebalancer.report.names import shared_domain, shortened, without_hashes, without_shared_start
+from rebalancer.report.names import NodeNames, shortened, without_hashes
 from rebalancer.report.view import NODE_COLUMNS, Row
-from rebalancer.words import printable
 
 GAP = "  "
 _LEAST_PROSE = 36  # columns in which wrapped prose is still easy to read
 _LEAST_NAME = 9
 _ROOMY_NAME = 36  # columns in which a pod's namespace and workload can still be recognised
-
-
-class NodeNames:
-    """All the nodes of a view, since a short name must not fit a node of another table too."""
-
-    def __init__(self, nodes: set[str]) -> None:
-        self.domain = shared_domain(nodes)
-        self._hosts = {self.plain(node) for node in nodes}
-        self._cut: dict[int, dict[str, str]] = {}
-
-    def plain(self, text: str) -> str:
-        return printable(text.replace(self.domain, ""))
-
-    def within(self, width: int) -> dict[str, str]:
-        """The short name for each plain one."""
-        if width not in self._cut:
-            names = {host: host for host in self._hosts}
-            if any(len(host) > width for host in names):
-                names = without_shared_start(names)
-            short = shortened(names.values(), width)
-            self._cut[width] = {host: short[name] for host, name in names.items()}
-        return self._cut[width]
 
 
 @dataclass(frozen=True)

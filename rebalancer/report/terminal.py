@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from rebalancer.report.table import NodeNames, lay_out
+from rebalancer.report.names import NodeNames
+from rebalancer.report.table import lay_out
 from rebalancer.report.terms import terms_in
 from rebalancer.report.view import (
     Bar,

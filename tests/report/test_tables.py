@@ -91,6 +91,12 @@ def test_only_a_domain_that_tells_no_nodes_apart_is_dropped(nodes, domain):
     assert shared_domain(nodes) == domain
 
 
+def test_a_taint_in_the_domain_of_the_nodes_keeps_its_key(stock_plan):
+    why = f"it does not tolerate gpu{DOMAIN}/model"
+    plan = replace(stock_plan, moves=[replace(stock_plan.moves[0], why=why)])
+    assert why in drawn(plan, 120)
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_shortened_names_stay_distinct(seed):
     random = Random(seed)
@@ -114,9 +120,10 @@ def test_a_plan_speaks_of_the_future_and_money_has_its_currency(stock_plan):
         assert re.search(rf"{hold.node} +{hold.pool} +\${hold.hourly_cost:.3f} +\d+ moves?", text)
 
 
-def test_every_node_that_stays_has_its_reason(stock_plan):
+@pytest.mark.parametrize(("full", "row"), [(2, "full-1"), (40, "full-0 and 39 more")])
+def test_every_node_that_stays_has_its_reason(stock_plan, full, row):
     pool = next(pool.name for pool in stock_plan.pools if pool.mode is Mode.PACK)
-    more = [("full-a", pool, 80), ("full-b", pool, 90), ("bare", pool, 5), ("gpu", "gpu", 5)]
+    more = [("bare", pool, 5), ("gpu", "gpu", 5), *((f"full-{n}", pool, 80) for n in range(full))]
     plan = replace(
         stock_plan,
         nodes=stock_plan.nodes + [NodeLoad(*at, load, load, 3, 3) for *at, load in more],
@@ -127,7 +134,7 @@ def test_every_node_that_stays_has_its_reason(stock_plan):
     assert {node.name for node in plan.nodes if node.name not in stays} == freed
     for refusal in plan.refusals:
         assert re.search(f"{refusal.node} .*{refusal.pod}.*{re.escape(refusal.detail)}", stays)
-    assert re.search(r"full-a and 1 more +not underused", stays)
+    assert re.search(f"{row} +it would not be underused", stays)
     assert re.search(r"gpu +pool gpu is not being packed: it is fixed", stays)
 
 
