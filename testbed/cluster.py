@@ -6,7 +6,7 @@ import subprocess
 import sysconfig
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -58,10 +58,10 @@ def running_cluster() -> Iterator["Cluster"]:
 
 
 def environment_for(kubeconfig: Path) -> dict[str, str]:
-    """For a subprocess that must reach this cluster and no other."""
+    """For a subprocess that must reach this cluster and no other. It soaks new pods briefly."""
     foreign = ("KUBERNETES_SERVICE_", "REBALANCER_")
     kept = {key: value for key, value in os.environ.items() if not key.startswith(foreign)}
-    return kept | {"KUBECONFIG": str(kubeconfig)}
+    return kept | {"KUBECONFIG": str(kubeconfig), "REBALANCER_SOAK": "1s"}
 
 
 class Cluster:
@@ -234,15 +234,18 @@ class Cluster:
         name = service_account.replace("/", ".")
         return self.plane.write_kubeconfig(name, self.token_for(service_account))
 
-    def restart_apiserver(self, down_for: float = 0) -> None:
-        """Kills the API server, and returns when a new one serves on the same port."""
+    def restart_apiserver(self, down_for: float = 0, plugins: Sequence[str] = ()) -> None:
+        """Kills the API server, and returns when a new one serves on the same port.
+
+        `plugins` are admission plugins to turn on, until the next restart.
+        """
         self.plane.stop("kube-apiserver")
         time.sleep(down_for)
-        self.plane.start_apiserver()
+        self.plane.start_apiserver(*plugins)
 
     def _wipe(self) -> None:
         # New controllers for each world: old ones remember the uids and names that come back.
-        self.plane.stop("kube-controller-manager", "kube-scheduler")
+        self.plane.stop("kube-controller-manager", "kube-scheduler", "hpa-controller")
         self.kubelets.pause()
         had_policies = self.api.items(_POLICY_BINDINGS)
         self.plane.etcd.restore()

@@ -99,6 +99,21 @@ class ControlPlane:
             *limits,
         )
 
+    def start_hpa_controller(self, kubeconfig: Path) -> None:
+        """Alone, quick, and behind a proxy that serves metrics. The other one finds no metrics."""
+        self._spawn(
+            "kube-controller-manager",
+            "--controllers=horizontalpodautoscaling",
+            f"--kubeconfig={kubeconfig}",
+            "--kube-api-content-type=application/json",
+            "--horizontal-pod-autoscaler-sync-period=300ms",
+            "--horizontal-pod-autoscaler-cpu-initialization-period=0s",
+            "--horizontal-pod-autoscaler-initial-readiness-delay=0s",
+            "--leader-elect=false",
+            "--secure-port=0",
+            name="hpa-controller",
+        )
+
     def start_scheduler(
         self, config: Obj | None = None, default_rate_limit: bool = False, flags: Sequence[str] = ()
     ) -> None:
@@ -113,7 +128,8 @@ class ControlPlane:
         path = self._write("scheduler.json", base | (config or {}))
         self._spawn("kube-scheduler", f"--config={path}", "--secure-port=0", *flags)
 
-    def start_apiserver(self) -> None:
+    def start_apiserver(self, *admission_plugins: str) -> None:
+        plugins = ("PodNodeSelector", "PodTolerationRestriction", *admission_plugins)
         self._spawn(
             "kube-apiserver",
             f"--etcd-servers=http://127.0.0.1:{self._etcd_port}",
@@ -129,7 +145,7 @@ class ControlPlane:
             "--service-account-key-file=certs/apiserver.key",
             "--service-account-signing-key-file=certs/apiserver.key",
             "--service-cluster-ip-range=10.96.0.0/16",
-            "--enable-admission-plugins=PodNodeSelector,PodTolerationRestriction",
+            f"--enable-admission-plugins={','.join(plugins)}",
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
             f"--audit-policy-file={self._write('audit.json', _AUDIT_POLICY)}",
             f"--audit-log-path={self.audit_log}",
@@ -194,11 +210,11 @@ class ControlPlane:
         (self.dir / name).write_text(json.dumps(content))
         return self.dir / name
 
-    def _spawn(self, program: str, *flags: str) -> None:
+    def _spawn(self, program: str, *flags: str, name: str = "") -> None:
         # Fewer garbage collections save CPU. etcd 3.4 needs leave to run on Arm.
         environment = os.environ | {"GOGC": "300", "ETCD_UNSUPPORTED_ARCH": "arm64"}
-        with (self.dir / f"{program}.log").open("wb") as log:
-            self._children[program] = subprocess.Popen(
+        with (self.dir / f"{name or program}.log").open("wb") as log:
+            self._children[name or program] = subprocess.Popen(
                 [tool(program), *flags],
                 stdin=subprocess.DEVNULL,
                 stdout=log,

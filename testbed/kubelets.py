@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 
 from testbed.api import Api, ApiError, Obj
 from testbed.objects import timestamp
@@ -14,6 +15,8 @@ from testbed.record import Record
 from testbed.shapes import app_of, is_terminating, running_status
 
 Delay = float | Callable[[Obj], float]
+# What becomes of a new pod: seconds after it is bound, and a state that `status_in` knows.
+Life = list[tuple[float, str]]
 
 _PODS = "/api/v1/pods"
 _UNREACHABLE = (OSError, http.client.HTTPException)
@@ -41,6 +44,7 @@ class Kubelets:
         self.start_delay: Delay = 0.3
         self.stop_delay: Delay = 0.3
         self.starts: Callable[[Obj], bool] = lambda pod: not app_of(pod).startswith("never-ready")
+        self.life: Callable[[Obj], Life | None] = lambda pod: None  # None: Ready after the delay
 
     def pause(self) -> None:
         with self._changed:
@@ -106,13 +110,13 @@ class Kubelets:
         if not self._acting or not pod["spec"].get("nodeName") or step in self._handled:
             return
         if is_terminating(pod):
-            action, delay = self._finish, self.stop_delay
+            self._later(_seconds(self.stop_delay, pod), self._finish, pod)
         elif pod["status"].get("phase") == "Pending" and self.starts(pod):
-            action, delay = self._start, self.start_delay
+            for delay, state in self.life(pod) or [(_seconds(self.start_delay, pod), "Ready")]:
+                self._later(delay, partial(self.set_state, state=state), pod)
         else:
             return
         self._handled.add(step)
-        self._later(delay(pod) if callable(delay) else delay, action, pod)
 
     def _later(self, delay: float, action: Callable[[Obj], None], pod: Obj) -> None:
         heapq.heappush(self._due, (time.monotonic() + delay, next(self._order), action, pod))
@@ -141,11 +145,11 @@ class Kubelets:
                         self._later(0.2, action, pod)
                     self._changed.notify_all()
 
-    def _start(self, pod: Obj) -> None:
+    def set_state(self, pod: Obj, state: str) -> None:
         # A patch replaces the whole list of conditions, so keep an eviction's mark.
         latest = self._pods.get(pod["metadata"]["uid"])
         if latest and not is_terminating(latest):
-            status = running_status(pod, timestamp(datetime.now(UTC)))
+            status = status_in(state, latest, timestamp(datetime.now(UTC)))
             known = latest["status"].get("conditions", [])
             status["conditions"] += [c for c in known if c["type"] == "DisruptionTarget"]
             change = {"metadata": {"uid": pod["metadata"]["uid"]}, "status": status}
@@ -154,6 +158,49 @@ class Kubelets:
     def _finish(self, pod: Obj) -> None:
         only_this = {"uid": pod["metadata"]["uid"]}
         self._api.delete(_path(pod), gracePeriodSeconds=0, preconditions=only_this)
+
+
+def _seconds(delay: Delay, pod: Obj) -> float:
+    return delay(pod) if callable(delay) else delay
+
+
+def status_in(state: str, pod: Obj, now: str) -> Obj:
+    """As a kubelet would write it. The states are:
+
+    Ready, NotReady       its probe passes, or fails
+    Restarted             a container has crashed, and the pod was not seen to be unready
+    AnotherImage          Ready, with digests other than those that `World` gives
+    Rejected              the kubelet will not take it
+    Init:REASON, REASON   why an init container or a container waits, such as ErrImagePull
+    """
+    status = running_status(pod, now, ready=state in ("Ready", "Restarted", "AnotherImage"))
+    before = {c["name"]: c for c in pod["status"].get("containerStatuses", ())}
+    reason = state.removeprefix("Init:")
+    crashed = reason in ("Restarted", "CrashLoopBackOff")
+    if state == "Rejected":
+        message = "Pod was rejected: Node didn't have enough resource: cpu"
+        return {"phase": "Failed", "reason": "OutOfcpu", "message": message, "conditions": []}
+    if state == "Restarted":
+        status["conditions"] = list(pod["status"]["conditions"])
+    for container in status["containerStatuses"]:
+        container["restartCount"] = (
+            before.get(container["name"], {}).get("restartCount", 0) + crashed
+        )
+        if crashed:
+            ended = {"reason": "OOMKilled", "exitCode": 137, "finishedAt": now}
+            container["lastState"] = {"terminated": ended}
+        if state == "AnotherImage":
+            container["imageID"] = f"{container['image']}@sha256:{'b' * 64}"
+        elif state not in ("Ready", "NotReady", "Restarted"):
+            said = {} if reason == "ContainerCreating" else {"message": f"the kubelet's {reason}"}
+            container |= {"state": {"waiting": {"reason": reason} | said}, "started": False}
+            if not crashed:
+                container["imageID"], status["phase"] = "", "Pending"
+    if reason != state:
+        (first, *_), init = status["containerStatuses"], pod["spec"]["initContainers"][0]["name"]
+        status |= {"phase": "Pending", "initContainerStatuses": [first | {"name": init}]}
+        status["containerStatuses"] = []
+    return status
 
 
 def _path(pod: Obj) -> str:

@@ -20,9 +20,12 @@ class MetricsApi:
         item = {"metadata": {"name": name}, "usage": {"cpu": cpu, "memory": memory}}
         self._readings["nodes"][name] = item, age
 
-    def set_pod(self, namespace: str, name: str, cpu: str, memory: str, *, age: float = 0) -> None:
+    def set_pod(
+        self, namespace: str, name: str, cpu: str, memory: str, *, age: float = 0, app: str = ""
+    ) -> None:
+        """`app` is the label by which an HPA finds it."""
         item = {
-            "metadata": {"namespace": namespace, "name": name},
+            "metadata": {"namespace": namespace, "name": name, "labels": {"app": app}},
             "containers": [{"name": "main", "usage": {"cpu": cpu, "memory": memory}}],
         }
         self._readings["pods"][namespace, name] = item, age
@@ -31,8 +34,9 @@ class MetricsApi:
         for readings in self._readings.values():
             readings.clear()
 
-    def answer(self, path: str) -> dict[str, Any] | None:
+    def answer(self, path: str, selector: str = "") -> dict[str, Any] | None:
         root, _, kind = path.rpartition("/")
+        root, _, namespace = root.partition("/namespaces/")
         if root != ROOT or kind not in self._readings or not any(self._readings.values()):
             return None
         now = datetime.now(UTC)
@@ -40,5 +44,8 @@ class MetricsApi:
             item
             | {"timestamp": f"{now - timedelta(seconds=age):%Y-%m-%dT%H:%M:%SZ}", "window": "20s"}
             for item, age in list(self._readings[kind].values())
+            if namespace in ("", item["metadata"].get("namespace"))
+            if selector in ("", f"app={item['metadata'].get('labels', {}).get('app')}")
         ]
-        return {"apiVersion": "metrics.k8s.io/v1beta1", "metadata": {}, "items": items}
+        head = {"apiVersion": "metrics.k8s.io/v1beta1", "kind": f"{kind[:-1].title()}MetricsList"}
+        return head | {"metadata": {}, "items": items}

@@ -32,6 +32,7 @@ from testbed.metrics_api import MetricsApi
 class Fault(StrEnum):
     SHED = "429 from priority and fairness"
     BUDGET = "429 from a disruption budget"
+    WEBHOOK = "429 from an admission webhook"
     ERROR = "500, with nothing done"
     FORBIDDEN = "403"
     DROP = "connection dropped, with nothing done"
@@ -68,7 +69,7 @@ class Call:
 
     def can_suffer(self, fault: Fault) -> bool:
         match fault:
-            case Fault.BUDGET:
+            case Fault.BUDGET | Fault.WEBHOOK:
                 return self.path.endswith("/eviction")
             case Fault.LOST_REPLY | Fault.LATE_TIMEOUT | Fault.LATE_HANG:
                 return self.is_write
@@ -116,6 +117,9 @@ _REFUSALS = {
         "Cannot evict pod as it would violate the pod's disruption budget.",
         details={"causes": [{"reason": "DisruptionBudget", "message": "no disruption allowed"}]},
     ),
+    Fault.WEBHOOK: _status(
+        429, "", 'admission webhook "zones.example" denied the request: another zone is down'
+    ),
     Fault.ERROR: _status(500, "InternalError", "etcdserver: leader changed"),
     Fault.FORBIDDEN: _status(403, "Forbidden", 'forbidden: User "proxied" cannot do this'),
     Fault.EXPIRED_TOKEN: _status(401, "Unauthorized", "Unauthorized"),
@@ -128,8 +132,15 @@ class FaultProxy:
     """Runs in its own thread, so it serves subprocesses and async tests alike."""
 
     def __init__(
-        self, upstream: Path, *, seed: int = 0, rates: Mapping[Fault, float] | None = None
+        self,
+        upstream: Path,
+        *,
+        seed: int = 0,
+        rates: Mapping[Fault, float] | None = None,
+        anonymous: bool = False,
     ) -> None:
+        """`anonymous` asks for no token, since Go's clients send none over plain HTTP."""
+        self._anonymous = anonymous
         self.rates = dict(rates or {})
         self.calls: list[Call] = []
         self.before_write: Hook | None = None
@@ -232,7 +243,7 @@ class FaultProxy:
         body = json.loads(text) if text else None
         call = Call(request.method, request.path, dict(request.query), body)
         self.calls.append(call)
-        if request.headers.get("Authorization") != f"Bearer {self.token}":
+        if not self._anonymous and request.headers.get("Authorization") != f"Bearer {self.token}":
             return await self._misbehave(request, call, Fault.EXPIRED_TOKEN)
         call.fault = self._choose(call)
         if call.is_write and self.before_write:
@@ -241,7 +252,9 @@ class FaultProxy:
             self.expire_token()
         if call.fault and call.fault not in (Fault.CUT, *_AFTER_THE_WRITE):
             return await self._misbehave(request, call, call.fault)
-        if (readings := self.metrics.answer(call.path)) is not None:
+        if (
+            readings := self.metrics.answer(call.path, call.query.get("labelSelector", ""))
+        ) is not None:
             call.status = 200
             return web.json_response(readings)
         with suppress(aiohttp.ClientError, OSError):

@@ -14,11 +14,12 @@ from rebalancer.cluster.kinds import MEMORY_NAME
 from rebalancer.cluster.memory import Memory, load_memory
 from rebalancer.cluster.objects import ConfigMap
 from rebalancer.control import run as control
-from rebalancer.executor.results import CleanupResult, Observer, Outcome, RunResult
+from rebalancer.executor.results import CleanupResult, MoveResult, Observer, Outcome, RunResult
 from rebalancer.executor.timing import Timing
 from rebalancer.kube.cache import WatchCache
 from rebalancer.kube.client import Limits as ClientLimits
 from rebalancer.kube.client import connect
+from rebalancer.kube.lease import LeaseTiming
 from rebalancer.planner.request import Request
 from rebalancer.policy.schema import Limits, Policy, PoolRule, Pools, Scope
 from rebalancer.policy.values import Duration, Query
@@ -27,6 +28,8 @@ from testbed.proxy import Call
 from testbed.world import World
 
 QUICK = Timing(settle=0.3, budget_lag=30, taint_lead=0.2, retry=0.1, tick=0.05)
+BRIEF_LEASE = replace(QUICK, lease=LeaseTiming(duration=3, deadline=2, retry=0.3))
+SOAK = Duration(seconds=0.3)  # unless the policy has one of its own
 MEMORY = f"/api/v1/namespaces/kube-system/configmaps/{MEMORY_NAME}"
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/rebalancer"
 # A replacement would like the roomy node of `with_system_pool`, so it has to be steered.
@@ -61,12 +64,17 @@ def later(**span: float) -> Timing:
     return replace(QUICK, now=lambda: datetime.now(UTC) + timedelta(**span))
 
 
-def limited(start_timeout: float = 120, **limits: Any) -> Policy:
+def limited(start_timeout: float = 120, soak: float | None = None, **limits: Any) -> Policy:
+    limits |= {} if soak is None else {"soak": Duration(seconds=soak)}
     return Policy(limits=Limits(start_timeout=Duration(seconds=start_timeout), **limits))
 
 
 def only(app: str) -> Request:
-    return Request(scope=Scope(pod_selector=Query(f"app={app}")))
+    return matching(f"app={app}")
+
+
+def matching(selector: str) -> Request:
+    return Request(scope=Scope(pod_selector=Query(selector)))
 
 
 async def run_async(
@@ -81,8 +89,15 @@ async def run_async(
         connect(getattr(target, "kubeconfig", target), limits=_CLIENT) as client,
         WatchCache.open(client) as cache,
     ):
-        arguments = (policy or Policy(), request or Request(), observer or Observer())
-        return await control.run(client, cache, *arguments, timing=timing)
+        arguments = (_with_short_soak(policy or Policy()), request or Request())
+        return await control.run(client, cache, *arguments, observer or Observer(), timing=timing)
+
+
+def _with_short_soak(policy: Policy) -> Policy:
+    if policy.limits.soak != Limits().soak:
+        return policy
+    limits = msgspec.structs.replace(policy.limits, soak=SOAK)
+    return msgspec.structs.replace(policy, limits=limits)
 
 
 def run(target: Any, policy: Policy | None = None, **options: Any) -> RunResult:
@@ -95,7 +110,8 @@ def cleanup(target: Any, dry_run: bool = False) -> CleanupResult:
             connect(target.kubeconfig, read_only=dry_run) as client,
             WatchCache.open(client) as cache,
         ):
-            return await control.cleanup(client, cache, Policy(), Observer(), dry_run, QUICK)
+            policy = _with_short_soak(Policy())
+            return await control.cleanup(client, cache, policy, Observer(), dry_run, QUICK)
 
     return anyio.run(work)
 
@@ -107,12 +123,16 @@ def watching(**methods: Callable[..., object]) -> Observer:
     return observer
 
 
-def outcomes(result: RunResult) -> dict[str, list[Outcome]]:
-    """By workload name."""
-    found: dict[str, list[Outcome]] = {}
+def by_app(result: RunResult) -> dict[str, list[MoveResult]]:
+    """By workload name, in the order in which they ended."""
+    found: dict[str, list[MoveResult]] = {}
     for one in result.moves:
-        found.setdefault(one.move.workload.rpartition("/")[2], []).append(one.outcome)
+        found.setdefault(one.move.workload.rpartition("/")[2], []).append(one)
     return found
+
+
+def outcomes(result: RunResult) -> dict[str, list[Outcome]]:
+    return {app: [one.outcome for one in moves] for app, moves in by_app(result).items()}
 
 
 def marks(cluster: Any) -> list[str]:
@@ -123,7 +143,9 @@ def marks(cluster: Any) -> list[str]:
     for kind, objects in (("pdb", budgets), ("pod", pods)):
         for meta in (one["metadata"] for one in objects):
             owners = [owner["kind"] for owner in meta.get("ownerReferences", ())]
-            if "rebalancer/expires" in meta.get("annotations", ()) or "Deployment" in owners:
+            notes = meta.get("annotations", {})
+            cheap = int(notes.get("controller.kubernetes.io/pod-deletion-cost", 0)) < -(10**9)
+            if "rebalancer/expires" in notes or cheap or "Deployment" in owners:
                 found.append(f"{kind} {meta['name']}")
     return sorted(found)
 
@@ -137,11 +159,16 @@ def memory(cluster: Any) -> Memory:
 
 def is_detaching(call: Call) -> bool:
     patches_pod = call.method == "PATCH" and "/pods/" in call.path
-    return patches_pod and call.body["metadata"]["labels"]["pod-template-hash"] is None
+    return patches_pod and None in call.body["metadata"].get("labels", {}).values()
 
 
 def is_eviction(call: Call) -> bool:
-    return call.path.endswith("/eviction")
+    """Not a dry run."""
+    return call.path.endswith("/eviction") and "dryRun" not in call.query
+
+
+def is_setting_cost(call: Call) -> bool:
+    return call.method == "PATCH" and "/pods/" in call.path and "deletion-cost" in str(call.body)
 
 
 if __name__ == "__main__":

@@ -1,47 +1,61 @@
-"""Plays a whole run on a snapshot, as control/run.py does on a cluster.
+"""Plays a whole run on a snapshot: the executor's own loop, with a simulated cluster behind it.
 
-Each wave gets a new planner and the changed snapshot, and each replacement lands on any one of
-its likely nodes. Every pod starts at once, and no write is refused.
+Each replacement lands on any one of its likely nodes, and no write is refused. Unless a test says
+how long pods take to start, each proves itself at once, and the moves in flight all end together.
 """
 
 import dataclasses
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Coroutine, Sequence
 from datetime import datetime, timedelta
 from random import Random
-from types import SimpleNamespace
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from rebalancer.cluster import marks
 from rebalancer.cluster.budgets import BudgetIndex, desired_healthy
-from rebalancer.cluster.marks import Purpose, TaintMark, taint_mark
-from rebalancer.cluster.memory import Landing, Memory, Subject
+from rebalancer.cluster.marks import TaintMark, taint_mark
+from rebalancer.cluster.memory import Memory
 from rebalancer.cluster.objects import Budget, Node
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.snapshot import Snapshot
-from rebalancer.executor.holds import HOLD_FOR, record_drains, review_drains
-from rebalancer.executor.taints import STEER_FOR
-from rebalancer.planner.plan import HandOver, Method, Move, Refusal
-from rebalancer.planner.request import Progress, Request
-from rebalancer.planner.waves import Planner
+from rebalancer.executor import holds
+from rebalancer.executor.flight import Flight, Phase
+from rebalancer.executor.health import Trouble
+from rebalancer.executor.holds import HOLD_FOR, TaintWish
+from rebalancer.executor.ledger import Ledger
+from rebalancer.executor.memory import MemoryDraft
+from rebalancer.executor.results import Ending, Observer, Outcome
+from rebalancer.executor.review import forget_drifts
+from rebalancer.executor.window import Window
+from rebalancer.planner.move import Move
+from rebalancer.planner.plan import HandOver, Hold, Method, MoveSummary, Refusal
+from rebalancer.planner.planner import Planner
+from rebalancer.planner.request import Request
 from rebalancer.policy.schema import Policy
 
 WAVE = timedelta(seconds=20)
-_MOST_WAVES = 2000
+_MOST_WAITS = 5000
 
 # Stands for what the planner cannot see: changes a replacement before it is bound.
 Meddler = Callable[[Pod], Pod]
+# For a bound replacement: the seconds until it is Ready or, with a trouble, until it is given up.
+Start = Callable[[Pod], tuple[float, Trouble | None]]
 
 
 @dataclasses.dataclass(frozen=True)
 class Played:
     snapshot: Snapshot
-    moves: list[Move]  # with the real landing as `target`
-    misses: list[Move]  # those of the moves that landed badly
+    moves: list[MoveSummary]  # with the real landing as `target`
+    misses: list[MoveSummary]  # those of the moves that landed badly
     refusals: list[Refusal]
     now: datetime  # when the run ended
-    between: list[Snapshot]  # the cluster after each wave
+    between: list[Snapshot]  # the cluster each time that no move was in flight
+    ledger: Ledger
+    # When each move, by its pod's uid, reached each phase: in seconds since the run began.
+    times: dict[str, dict[Phase, float]]
 
 
 def play(
@@ -53,9 +67,13 @@ def play(
     seed: int = 0,
     meddle: Meddler | None = None,
     waves: int | None = None,
+    start: Start | None = None,
+    most_moves: float = math.inf,
 ) -> Played:
-    """With `waves`, the run meets its deadline after that many."""
-    return _Run(snapshot, policy, now, request or Request(), seed, meddle).play(waves)
+    """With `waves`, the run meets its deadline once it has waited for its moves that many times."""
+    planner = Planner(policy, request or Request(), now)
+    random = Random(f"{seed} {now}")
+    return _Cluster(snapshot, now, planner, random, meddle, start, waves, most_moves).play()
 
 
 def with_mark(node: Node, mark: TaintMark | None) -> Node:
@@ -91,95 +109,141 @@ def recount_budgets(snapshot: Snapshot) -> Snapshot:
     return dataclasses.replace(snapshot, budgets=budgets)
 
 
-class _Run:
-    def __init__(
-        self,
-        snapshot: Snapshot,
-        policy: Policy,
-        now: datetime,
-        request: Request,
-        seed: int,
-        meddle: Meddler | None,
+def _complete(work: Coroutine[Any, Any, None]) -> None:
+    """Nothing in a simulation really waits, so it needs no event loop."""
+    try:
+        work.send(None)
+    except StopIteration:
+        return
+    raise AssertionError("the loop waited for something other than its driver")
+
+
+@dataclasses.dataclass
+class _Cluster:
+    """The window's `Driver`."""
+
+    snapshot: Snapshot
+    now: datetime
+    planner: Planner
+    random: Random
+    meddle: Meddler | None
+    start: Start | None
+    waves: int | None
+    most_moves: Any
+
+    def __post_init__(self) -> None:
+        self.began, self.waits, stored = self.now, 0, self.snapshot.memory
+        memory = MemoryDraft(lambda: stored, lambda: self.now)
+        self.ledger = Ledger(self.planner.policy, Observer(), memory, lambda: self.now)
+        self.pods = dict(self.snapshot.pods)
+        self.taints = {n: mark for n, v in self.snapshot.nodes.items() if (mark := taint_mark(v))}
+        self.due: list[tuple[datetime, Flight, Phase]] = []
+        self.moves: list[MoveSummary] = []
+        self.misses: list[MoveSummary] = []
+        self.between: list[Snapshot] = []
+        self.times: dict[str, dict[Phase, float]] = {}
+
+    def play(self) -> Played:
+        self._release(steering=False)
+        forget_drifts(self.ledger, self.snapshot)
+        _complete(Window(self.ledger, self, self.planner).run())
+        self.taints = holds.lasting_taints(self.taints, self.ledger)
+        saved = self.ledger.memory.current().dump(self.now)
+        snapshot = dataclasses.replace(self._look(), memory=msgspec.json.decode(saved, type=Memory))
+        found = self.moves, self.misses, self.planner.refusals
+        return Played(snapshot, *found, self.now, self.between, self.ledger, self.times)
+
+    async def observe(self) -> Snapshot:
+        self._release(steering=True)
+        return self._look()
+
+    async def think(self, work: Callable[[], Any]) -> Any:
+        return work()
+
+    async def launch(self, flight: Flight) -> None:
+        move, old = flight.move, flight.move.preconditions.pod
+        times = self.times[move.uid] = {}
+        flight.listeners.append(
+            lambda _: times.update({flight.phase: (self.now - self.began).total_seconds()})
+        )
+        self._taint(TaintWish(list(move.placement.steering), list(move.placement.holds)))
+        new = self._replacement(move) if move.target else None
+        if move.method is Method.SURGE:
+            self.pods[old.namespace, old.name] = _detached(old, move.owner.detach_label)
+        else:
+            del self.pods[old.namespace, old.name]
+        if new:
+            self.pods[new.namespace, new.name] = replace(new, ready=False, phase="Pending")
+        flight.land(new)
+        self.moves.append(replace(move.summary(), target=new.node if new else ""))
+        self.misses += self.moves[-1:] * bool(flight.miss)
+        self._schedule(flight)
+
+    def _schedule(self, flight: Flight) -> None:
+        """A surge that has landed badly is undone."""
+        seconds, flight.trouble = self.start(flight.new) if self.start and flight.new else (0, None)
+        at = self.now + timedelta(seconds=seconds)
+        if flight.new and not (flight.trouble or _is_undone(flight)):
+            if self.start:
+                self.due.append((at, flight, Phase.READY))
+                self.due.append(
+                    (at := at + timedelta(seconds=flight.move.soak), flight, Phase.PROVEN)
+                )
+            else:
+                self._advance(flight, Phase.PROVEN)
+        self.due.append((at if self.start else at + WAVE, flight, Phase.ENDED))
+
+    async def wait(self) -> None:
+        self.now = min(at for at, _, _ in self.due)
+        for _, flight, phase in [step for step in self.due if step[0] == self.now]:
+            self._advance(flight, phase)
+        self.due = [step for step in self.due if step[0] > self.now]
+        if not self.due:
+            self.between.append(self._look())
+        self.waits += 1
+        if self.waits == self.waves:
+            self.ledger.stop(Ending.DEADLINE, "its deadline has passed")
+        assert self.waits < _MOST_WAITS, "the run does not end"
+
+    def _advance(self, flight: Flight, phase: Phase) -> None:
+        old, new = flight.move.preconditions.pod, flight.new
+        if phase is not Phase.ENDED:
+            self.pods[new.namespace, new.name] = new
+        elif _is_undone(flight):
+            del self.pods[new.namespace, new.name]
+            self.pods[old.namespace, old.name] = old
+            why = flight.miss or flight.trouble.why
+            flight.set(Outcome.UNDONE, why, failed=flight.miss_is_failure)
+        elif flight.trouble:
+            flight.set(Outcome.UNREADY, flight.trouble.why, failed=old.ready)
+        else:
+            if flight.move.method is Method.SURGE:
+                del self.pods[old.namespace, old.name]
+            flight.set_replaced()
+        flight.advance(phase)
+
+    async def hand_over(
+        self, taints: TaintWish, held: Sequence[Hold], budgets: Sequence[HandOver]
     ) -> None:
-        self.snapshot, self.policy, self.now, self.request = snapshot, policy, now, request
-        self.random, self.meddle = Random(f"{seed} {now}"), meddle
-        self.progress = Progress(now)
-        self.moves: list[Move] = []
-        self.misses: list[Move] = []
+        self._taint(taints)
+        self._set_budgets(budgets)
+        if not self.snapshot.paused:
+            holds.record_drains(self.ledger, held, self._node)
 
-    def play(self, waves: int | None) -> Played:
-        self._release(steering=False)
-        between: list[Snapshot] = []
-        while True:
-            review_drains(self._as_session())
-            planner = Planner(self.snapshot, self.policy, self.now, self.request, self.progress)
-            made = len(self.moves)
-            self._wave(planner)
-            if len(self.moves) == made:
-                break
-            between.append(self.snapshot)
-            if len(between) == waves or len(self.misses) >= self.policy.limits.failures:
-                break
-            assert len(between) < _MOST_WAVES, "the run does not end"
-            self._release(steering=True)
-        self._release(steering=False)
-        self._change(memory=msgspec.json.decode(self.snapshot.memory.dump(self.now), type=Memory))
-        return Played(self.snapshot, self.moves, self.misses, planner.refusals, self.now, between)
-
-    def _wave(self, planner: Planner) -> None:
-        pods, left, spoilt = dict(self.snapshot.pods), set[str](), False
-        for move in planner.wave():
-            old = pods[move.namespace, move.pod]
-            new = self._replacement(planner, old) if move.target else None
-            verdict = planner.landed(move, new)
-            self.moves.append(made := replace(move, target=new.node if new else ""))
-            if verdict.selector_missing:
-                self._back_off(Subject.NAMESPACE, move.namespace, "its selector is not enforced")
-            elif not verdict.good:
-                why = f"its replacement landed on {made.target}, not {move.target}"
-                self._back_off(Subject.WORKLOAD, move.workload, why)
-            if verdict.good or move.method is not Method.SURGE:  # a bad surge is undone
-                del pods[old.namespace, old.name]
-                pods |= {(new.namespace, new.name): new} if new else {}
-                left.add(move.source)
-                landing = Landing(move.workload, move.source, made.target, self.now, move.goal)
-                self._remember(landings=[*self.snapshot.memory.landings, landing])
-            if spoilt := verdict.selector_missing or not verdict.good:
-                self.misses += [] if verdict.good else [made]
-                break
-        self._change(pods=pods)
-        self._taint(planner, left)
-        if not spoilt:
-            self._hand_over(planner.hand_overs())
-            record_drains(self._as_session(), planner.holds())
-        self._remember(hot=dict(planner.hot))
-        self.snapshot = recount_budgets(self.snapshot)
-        self.now += WAVE
-
-    def _replacement(self, planner: Planner, old: Pod) -> Pod:
-        proposal, board = planner._proposal, planner.board
-        assert proposal
-        likely = [proposal.target] if proposal.likely is None else proposal.likely.nonzero()[0]
-        if proposal.sought is not None:  # the executor has new pods made until one lands there
-            likely = (proposal.sought & proposal.likely).nonzero()[0]
-        new = board.imagine(old, int(self.random.choice(likely)))
+    def _replacement(self, move: Move) -> Pod:
+        old, sought = move.preconditions.pod, move.placement.sought
+        # Where some nodes are sought, the executor has new pods made until one lands there.
+        likely = [node for node in move.likely if sought is None or node in sought]
+        new = self.planner.imagine(move, self.random.choice(likely or [move.target]))
         suffix = f"{self.random.getrandbits(40):010x}"
-        keeps_name = proposal.case.workload.controller_kind == "StatefulSet"
-        name = old.name if keeps_name else f"{old.name.rpartition('-')[0]}-{suffix}"
+        name = old.name if move.owner.keeps_names else f"{old.name.rpartition('-')[0]}-{suffix}"
         new = replace(new, name=name, uid=suffix, created=self.now, ready_changed=self.now)
         return self.meddle(new) if self.meddle else new
 
-    def _taint(self, planner: Planner, left: set[str]) -> None:
-        wanted = dict.fromkeys(planner.steering, TaintMark(Purpose.STEER, self.now + STEER_FOR))
-        for hold in planner.holds():
-            mark = taint_mark(self.snapshot.nodes[hold.node])
-            if mark and mark.purpose is Purpose.DRAIN and not (hold.emptied and hold.node in left):
-                wanted[hold.node] = mark
-            elif not self.snapshot.paused:
-                wanted[hold.node] = TaintMark(Purpose.DRAIN, self.now + HOLD_FOR)
-        self._change(nodes={n: with_mark(v, wanted.get(n)) for n, v in self.snapshot.nodes.items()})
+    def _taint(self, wish: TaintWish) -> None:
+        self.taints = holds.wanted_taints(self.taints, wish, self.now, paused=self.snapshot.paused)
 
-    def _hand_over(self, wanted: list[HandOver]) -> None:
+    def _set_budgets(self, wanted: Sequence[HandOver]) -> None:
         present = self.snapshot.budgets
         budgets = {key: one for key, one in present.items() if not marks.is_temporary(one)}
         for one in wanted:
@@ -198,16 +262,8 @@ class _Run:
 
     def _release(self, *, steering: bool) -> None:
         """Takes away the marks that have expired or served their purpose."""
-
-        def released(node: Node) -> Node:
-            mark = taint_mark(node)
-            stays = mark and (
-                mark.expires > self.now if mark.purpose is Purpose.DRAIN else steering
-            )
-            return node if stays else with_mark(node, None)
-
+        self.taints = holds.unexpired_taints(self.taints, self.now, steering=steering)
         self._change(
-            nodes={name: released(node) for name, node in self.snapshot.nodes.items()},
             budgets={
                 key: one
                 for key, one in self.snapshot.budgets.items()
@@ -215,27 +271,25 @@ class _Run:
             },
         )
 
-    def _as_session(self):
-        """As much of the executor's session as its bookkeeping of drains needs."""
-        nodes = self.snapshot.nodes
-        return SimpleNamespace(
-            policy=self.policy,
-            timing=SimpleNamespace(now=lambda: self.now),
-            live=SimpleNamespace(nodes=nodes.values(), node=nodes.get, paused=self.snapshot.paused),
-            memory=SimpleNamespace(
-                current=lambda: self.snapshot.memory,
-                edit=lambda edit: self._change(memory=edit(self.snapshot.memory)),
-                back_off=self._back_off,
-            ),
-            note=lambda _: None,
-        )
+    def _node(self, name: str) -> Node | None:
+        node = self.snapshot.nodes.get(name)
+        return node and with_mark(node, self.taints.get(name))
 
-    def _back_off(self, subject: Subject, name: str, why: str) -> None:
-        if name not in self.snapshot.memory.active(subject, self.now):
-            self._change(memory=self.snapshot.memory.backed_off(subject, name, why, self.now))
-
-    def _remember(self, **fields: object) -> None:
-        self._change(memory=replace(self.snapshot.memory, **fields))
+    def _look(self) -> Snapshot:
+        nodes = {name: self._node(name) for name in self.snapshot.nodes}
+        self._change(nodes=nodes, pods=dict(self.pods), memory=self.ledger.memory.current())
+        self.snapshot = recount_budgets(self.snapshot)
+        return self.snapshot
 
     def _change(self, **fields: object) -> None:
         self.snapshot = dataclasses.replace(self.snapshot, **fields)
+
+
+def _is_undone(flight: Flight) -> bool:
+    return flight.move.method is Method.SURGE and bool(flight.miss or flight.trouble)
+
+
+def _detached(pod: Pod, label: str) -> Pod:
+    labels = {key: value for key, value in pod.labels.items() if key != label}
+    annotations = pod.annotations | {marks.DETACHED: pod.labels[label]}
+    return replace(pod, labels=labels, annotations=annotations, owners=(), owner=None)

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from rebalancer.executor.results import MarkChange, MoveResult, Observer, Outcome
-from rebalancer.planner.plan import Move, Plan
+from rebalancer.planner.plan import MoveSummary, Plan
 from rebalancer.report.plan import mark_name, method
 from rebalancer.words import count, printable, span
 
@@ -28,7 +28,8 @@ class LiveProgress(Observer):
         self._began = time.monotonic()
         self._planned: int | None = None
         self._ended = 0
-        self._flying: dict[str, tuple[Move, str, float]] = {}  # by uid: with its state and start
+        # By uid: each move, with its state and its start.
+        self._flying: dict[str, tuple[MoveSummary, str, float]] = {}
         self._console = _Console(stderr=True, markup=False, emoji=False, highlight=False)
         self._live = Live(
             console=self._console, get_renderable=self._draw, transient=True, redirect_stdout=False
@@ -45,11 +46,15 @@ class LiveProgress(Observer):
     def planned(self, plan: Plan) -> None:
         self._planned = len(plan.moves)
 
-    def move_started(self, move: Move) -> None:
+    def move_started(self, move: MoveSummary) -> None:
         self._flying[move.uid] = (move, f"{method(move)}, leaving {move.source}", time.monotonic())
 
-    def move_landed(self, move: Move, node: str) -> None:
+    def move_landed(self, move: MoveSummary, node: str) -> None:
         self._flying[move.uid] = (move, f"starting on {node}", self._flying[move.uid][2])
+
+    def move_soaking(self, move: MoveSummary) -> None:
+        state = f"Ready; soaking for {span(move.soak)}"
+        self._flying[move.uid] = (move, state, self._flying[move.uid][2])
 
     def move_ended(self, result: MoveResult) -> None:
         move = result.move

@@ -8,7 +8,7 @@ import structlog
 
 from rebalancer.cli.options import Connection
 from rebalancer.executor.results import Action, MarkChange, MoveResult, Observer, RunResult
-from rebalancer.planner.plan import Move, Plan
+from rebalancer.planner.plan import MoveSummary, Plan
 from rebalancer.report.plan import mark_name
 
 log = structlog.get_logger()
@@ -36,13 +36,17 @@ class Broadcast(Observer):
         for observer in self._observers:
             observer.planned(plan)
 
-    def move_started(self, move: Move) -> None:
+    def move_started(self, move: MoveSummary) -> None:
         for observer in self._observers:
             observer.move_started(move)
 
-    def move_landed(self, move: Move, node: str) -> None:
+    def move_landed(self, move: MoveSummary, node: str) -> None:
         for observer in self._observers:
             observer.move_landed(move, node)
+
+    def move_soaking(self, move: MoveSummary) -> None:
+        for observer in self._observers:
+            observer.move_soaking(move)
 
     def move_ended(self, result: MoveResult) -> None:
         for observer in self._observers:
@@ -66,11 +70,14 @@ class Logger(Observer):
     def planned(self, plan: Plan) -> None:
         log.info("planned", moves=len(plan.moves), refusals=len(plan.refusals))
 
-    def move_started(self, move: Move) -> None:
+    def move_started(self, move: MoveSummary) -> None:
         log.info("move started", **_fields(move), target=move.target, why=move.why)
 
-    def move_landed(self, move: Move, node: str) -> None:
+    def move_landed(self, move: MoveSummary, node: str) -> None:
         log.debug("move landed", **_fields(move), landed=node)
+
+    def move_soaking(self, move: MoveSummary) -> None:
+        log.debug("move soaking", **_fields(move), seconds=move.soak)
 
     def move_ended(self, result: MoveResult) -> None:
         (log.warning if result.failed else log.info)(
@@ -105,6 +112,6 @@ class Logger(Observer):
         )
 
 
-def _fields(move: Move) -> dict[str, str]:
+def _fields(move: MoveSummary) -> dict[str, str]:
     names = ("namespace", "pod", "workload", "goal", "method", "source")
     return {name: getattr(move, name) for name in names}

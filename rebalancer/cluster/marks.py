@@ -15,6 +15,9 @@ DETACHED = "rebalancer/detached"  # annotation on a detached pod: the hash label
 TEMPORARY = "rebalancer/temporary"  # label on our PDBs, "true"
 MANAGED_BY = {"app.kubernetes.io/managed-by": "rebalancer"}  # label on what we create
 TEMPLATE_HASH = "pod-template-hash"
+# Of two Ready pods, a ReplicaSet that has one too many deletes the one with the lower cost.
+DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+GOES_FIRST = "-2147483641"  # near the least there is, and odd enough to be known as ours
 
 # Annotations that users set, on a pod, its template, its Deployment or its namespace.
 PROTECT = "rebalancer/protect"  # "true": never move it
@@ -56,6 +59,11 @@ def is_temporary(budget: Budget) -> bool:
 
 def is_detached(pod: Pod) -> bool:
     return DETACHED in pod.annotations and TEMPLATE_HASH not in pod.labels
+
+
+def goes_first(pod: Pod) -> bool:
+    """It is the new pod of a surge that is being undone."""
+    return pod.annotations.get(DELETION_COST) == GOES_FIRST
 
 
 def expiry(annotations: dict[str, str]) -> datetime:

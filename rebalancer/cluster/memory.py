@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rebalancer.cluster.kinds import MEMORY_NAME
+from rebalancer.cluster.meta import OwnerReference
 from rebalancer.cluster.objects import ConfigMap
 from rebalancer.errors import ClusterError
 
@@ -32,6 +33,7 @@ class Backoff(Struct, rename="camel"):
     until: datetime
     why: str
     failures: int = 1
+    node: str = ""  # where a workload's new pod did not start, which may prove to be the cause
 
 
 class Landing(Struct, array_like=True):
@@ -42,6 +44,24 @@ class Landing(Struct, array_like=True):
     target: str
     at: datetime
     goal: str
+
+
+class Placed(Struct, array_like=True):
+    """A replacement that passed its soak. If it crashes within the hour, its move has failed."""
+
+    workload: str
+    pod: str
+    uid: str
+    restarts: int  # when it passed
+    at: datetime
+
+
+class Shortfall(Struct, array_like=True):
+    """A pod was evicted, and no Ready pod has taken its place."""
+
+    workload: str
+    controller: OwnerReference
+    ready: int  # how many pods the controller had before
 
 
 class Drain(Struct, array_like=True):
@@ -73,31 +93,41 @@ class Memory(Struct, rename="camel"):
     landings: list[Landing] = []
     drains: list[Drain] = []
     hot: dict[str, HotSpell] = {}
-    drifted: dict[str, Drift] = {}  # by workload, until it is gone or has another revision
+    drifted: dict[str, Drift] = {}  # by workload, while it has a pod from before then
+    placed: list[Placed] = []
+    shortfalls: list[Shortfall] = []
+    wary: bool = False  # a run stopped on failures, and no move has succeeded since
 
-    def backed_off(self, subject: Subject, name: str, why: str, now: datetime) -> "Memory":
+    def backed_off(
+        self, subject: Subject, name: str, why: str, now: datetime, node: str = ""
+    ) -> "Memory":
         """With one more failure: an hour at first, and twice as long each time after."""
         others = [b for b in self.backoffs if (b.subject, b.name) != (subject, name)]
         failures = 1 + sum(b.failures for b in self.backoffs if b not in others)
         wait = min(_FIRST_BACKOFF * 2 ** min(failures - 1, 10), _LONGEST_BACKOFF)
         if subject is Subject.NAMESPACE:
             wait = _LONGEST_BACKOFF * 4  # it takes a change to the API server's flags
-        return replace(self, backoffs=[*others, Backoff(subject, name, now + wait, why, failures)])
+        backoff = Backoff(subject, name, now + wait, why, failures, node)
+        return replace(self, backoffs=[*others, backoff])
 
     def active(self, subject: Subject, now: datetime) -> dict[str, Backoff]:
         return {b.name: b for b in self.backoffs if b.subject is subject and b.until > now}
 
     def dump(self, now: datetime) -> str:
         """As JSON, without what is too old to matter or, oldest first, does not fit."""
-        kept = Memory(
+        kept = replace(
+            self,
             backoffs=[b for b in self.backoffs if b.until > now - _LONGEST_BACKOFF][-1000:],
             landings=[landing for landing in self.landings if landing.at > now - KEPT_FOR],
             drains=[drain for drain in self.drains if drain.at > now - KEPT_FOR],
             hot={node: spell for node, spell in self.hot.items() if spell.seen > now - KEPT_FOR},
-            drifted=self.drifted,
+            placed=[placed for placed in self.placed if placed.at > now - KEPT_FOR],
         )
         while len(text := msgspec.json.encode(kept)) > MAX_BYTES:
-            kept = Memory(
+            kept = replace(
+                kept,
+                placed=kept.placed[len(kept.placed) // 2 + 1 :],
+                shortfalls=kept.shortfalls[len(kept.shortfalls) // 10 + 1 :],
                 backoffs=kept.backoffs[len(kept.backoffs) // 10 + 1 :],
                 landings=kept.landings[len(kept.landings) // 4 + 1 :],
                 drains=kept.drains[len(kept.drains) // 4 + 1 :],

@@ -24,6 +24,7 @@ _RELEVANT_ANNOTATIONS = (
     "pod-group-name",
     "kubernetes.io/config.mirror",
     "vpaUpdates",
+    "controller.kubernetes.io/pod-deletion-cost",
 )
 
 

@@ -31,6 +31,7 @@ class ContainerState(Wire, gc=False):
 
 class ContainerStatus(Wire, gc=False):
     name: str = ""
+    image_id: str = field(default="", name="imageID")  # moved to `Pod.image_ids`
     restart_count: int = 0
     state: ContainerState | None = None
     last_state: ContainerState | None = None
@@ -87,6 +88,7 @@ class Pod(Struct, eq=False, gc=False):
     ready_changed: datetime
     packed_status: bytes
     restarted: datetime | None = None  # when one of its containers last did
+    image_ids: dict[str, str] = {}  # what each container runs, once it is pulled; never saved
 
     @property
     def status(self) -> PodStatus:
@@ -159,6 +161,7 @@ class PodFlattener:
                 ready, ready_changed = condition.status == "True", condition.last_transition_time
                 break
         created = meta.creation_timestamp or LONG_AGO
+        image_ids, restarted = _scan_containers(status, ready_changed or created)
         return Pod(
             meta.name,
             intern(meta.namespace or "default"),
@@ -177,7 +180,8 @@ class PodFlattener:
             ready and not meta.deletion_timestamp,
             ready_changed or created,
             _pack(status),
-            _last_restart(status, ready_changed or created),
+            restarted,
+            share("image ids", image_ids),
         )
 
 
@@ -189,15 +193,20 @@ def available(pod: Pod, min_ready_seconds: float, now: datetime) -> bool:
     return not min_ready_seconds or (now - pod.ready_changed).total_seconds() >= min_ready_seconds
 
 
-def _last_restart(status: PodStatus, ready_changed: datetime) -> datetime | None:
-    """The kubelet forgets when a container ended once it is collected. Readiness then tells."""
-    last = None
+def _scan_containers(
+    status: PodStatus, ready_changed: datetime
+) -> tuple[dict[str, str], datetime | None]:
+    """Takes out the image IDs, which replicas can share, and finds the last restart."""
+    image_ids, last = {}, None
     for container in status.container_statuses + status.init_container_statuses:
+        if container.image_id:
+            image_ids[container.name], container.image_id = container.image_id, ""
         if container.restart_count:
+            # The kubelet forgets when a container ended once that is collected.
             ended = container.last_state and container.last_state.terminated
             at = (ended and ended.finished_at) or ready_changed
             last = max(at, last or at)
-    return last
+    return image_ids, last
 
 
 def _drop_dataless_volumes(spec: PodSpec) -> None:

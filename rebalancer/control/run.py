@@ -1,6 +1,7 @@
-"""A run: take the Lease, recover, then plan and carry out waves until nothing is left to move."""
+"""A run: take the Lease, recover, then keep moves in flight until nothing is left to move."""
 
 import copy
+import math
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -10,28 +11,37 @@ import anyio
 import msgspec
 
 from rebalancer.cluster.kinds import MEMORY_NAME
-from rebalancer.cluster.marks import Purpose
 from rebalancer.cluster.snapshot import Snapshot, Store
 from rebalancer.errors import ClusterError, InputError
-from rebalancer.executor.handover import withdraw_outdated
-from rebalancer.executor.holds import review_drains
-from rebalancer.executor.recovery import recover, release_expired, undo_everything
-from rebalancer.executor.results import CleanupResult, Ending, Observer, RunResult
+from rebalancer.executor.driver import ClusterDriver
+from rebalancer.executor.holds import lasting_taints
+from rebalancer.executor.recovery import recover, undo_everything
+from rebalancer.executor.results import (
+    Action,
+    CleanupResult,
+    Ending,
+    MarkChange,
+    MoveResult,
+    Observer,
+    Outcome,
+    RunResult,
+)
+from rebalancer.executor.review import forget_drifts, reviewed
 from rebalancer.executor.rights import Rights
 from rebalancer.executor.session import Session
 from rebalancer.executor.taints import set_taints, taint_marks
 from rebalancer.executor.timing import Timing
-from rebalancer.executor.wave import Wave
+from rebalancer.executor.undo import restore_deletion_costs
+from rebalancer.executor.window import Window
 from rebalancer.kube.cache import WatchCache
 from rebalancer.kube.client import Client
 from rebalancer.kube.lease import LeaseLost
-from rebalancer.kube.tasks import alongside
+from rebalancer.kube.tasks import alongside, task_group
 from rebalancer.kube.usage import read_usage
 from rebalancer.planner.marks import find_marks
 from rebalancer.planner.plan import Mark, Plan
-from rebalancer.planner.planner import make_plan
-from rebalancer.planner.request import Progress, Request
-from rebalancer.planner.waves import Planner
+from rebalancer.planner.planner import Planner, make_plan
+from rebalancer.planner.request import Request
 from rebalancer.policy.schema import Policy
 
 
@@ -58,12 +68,13 @@ async def run(
     back and gives its result to `observer.run_ended`.
     """
     session = Session(client, cache, policy, observer, timing or Timing())
-    loop = _Loop(session, request, plan)
+    loop = _Run(session, request, plan)
     try:
         async with session.as_only_writer():
             await loop.run()
     except LeaseLost as error:
         session.ending, session.why = Ending.ERROR, str(error)
+        await loop.finish_own_work()
     except InputError:
         session.began = bool(session.moves or session.changes)  # else there is nothing to report
         raise
@@ -105,33 +116,59 @@ def _marks(store: Store) -> list[Mark]:
     return find_marks(without_memory.snapshot())
 
 
-class _Loop:
+class _Run:
     def __init__(self, session: Session, request: Request, plan: Plan | None) -> None:
         self._session, self._request, self._plan = session, request, plan
         self._rights = Rights(session)
-        self._progress = Progress(session.timing.now())
+        self._started = session.now()
+        self._soak = session.policy.limits.soak if request.soak is None else request.soak
         self._remaining: Plan | None = None
-        self._waves = 0
         self._calls_before = session.client.calls.total()
 
     async def run(self) -> None:
         session = self._session
-        async with alongside(self._keep_deadline):
+        deadline = anyio.current_time() + session.policy.limits.deadline.total_seconds()
+        async with alongside(partial(self._keep_deadline, deadline)):
             with session.guard():
-                await recover(session)
-                await self._make_moves()
+                await recover(session, self._soak)
+                await self._make_moves(deadline)
         with session.guard():
-            await self._put_taints_back()
+            await restore_deletion_costs(session)
+        with session.guard():
+            await _put_taints_back(session)
         await session.save_memory()
         with session.guard():
             if self._plan and not (session.moves or session.changes):
                 self._remaining = self._plan
             elif not session.halted:
-                self._remaining = await self._make_plan()
+                self._remaining = await self._make_plan(await self._observe())
 
-    async def _keep_deadline(self) -> None:
+    async def finish_own_work(self) -> None:
+        """After the Lease was lost. If no one else has it, no one else will put things back."""
+        lost = self._session
+        again = Session(lost.client, lost.live.cache, lost.policy, lost.observer, lost.timing)
+        again.memory, again.changes, again.notes = lost.memory, lost.changes, lost.notes
+        again.steered, again.may_set_owners = lost.steered, lost.may_set_owners
+        again.stop(Ending.ERROR, lost.why)
+        # What could not be undone for want of the Lease is tried again.
+        failed = [change for change in lost.changes if change.action is Action.FAILED]
+        with suppress(ClusterError), anyio.move_on_after(2 * lost.timing.lease.duration) as taking:
+            async with again.as_only_writer():
+                taking.deadline = math.inf
+                lost.changes[:] = [change for change in lost.changes if change not in failed]
+                with again.guard():
+                    await recover(again, self._soak)
+                    await _put_taints_back(again)
+                await again.save_memory()
+        if again.began:
+            lost.why += "; it was taken again, to finish or undo the moves under way"
+            lost.moves[:] = [_as_recovered(result, lost.changes) for result in lost.moves]
+        else:
+            lost.why += "; the next run finishes what is left"
+
+    async def _keep_deadline(self, deadline: float) -> None:
+        await anyio.sleep_until(deadline)
         seconds = self._session.policy.limits.deadline.total_seconds()
-        await anyio.sleep(seconds)
         self._session.halt(Ending.DEADLINE, f"its deadline of {seconds:g} s has passed")
 
     async def _heed_pause(self) -> None:
@@ -139,80 +176,56 @@ class _Loop:
         await session.live.cache.until(lambda: session.live.paused)
         session.halt(Ending.PAUSED, "moves are paused")
 
-    async def _make_moves(self) -> None:
+    async def _make_moves(self, deadline: float) -> None:
         session = self._session
-        review_drains(session)
-        if self._plan is None or session.changes:
-            self._plan = await self._make_plan()
+        plan = await self._first_plan()
         if session.live.paused:
-            session.observer.planned(self._plan)
-            return session.stop(Ending.PAUSED, "moves are paused")
-        methods = session.policy.methods
-        await self._rights.check_plan(self._plan.moves)
-        if session.policy.methods != methods:
-            self._plan = await self._make_plan()
-        session.observer.planned(self._plan)
-        async with alongside(self._heed_pause):
-            while await self._wave() and not session.ending:
-                await session.save_memory()
-                await withdraw_outdated(session)
-                await release_expired(session, steering=True)
-                review_drains(session)
-        return None
+            session.stop(Ending.PAUSED, "moves are paused")
+        if not session.ending:
+            methods = session.policy.methods
+            await self._rights.check_plan(plan.moves)
+            if session.policy.methods != methods:
+                plan = self._plan = await self._make_plan(await self._observe())
+        session.observer.planned(plan)
+        if session.ending:
+            return
+        planner = Planner(session.policy, self._request, self._started)
+        async with alongside(self._heed_pause), task_group() as moves:
+            with session.guard():
+                driver = ClusterDriver(session, self._rights, moves, deadline)
+                await Window(session, driver, planner).run()
 
-    async def _wave(self) -> bool:
-        """Whether another should follow."""
-        session, progress, policy = self._session, self._progress, self._session.policy
-        snapshot = await self._observe()
-        progress.skipped = dict(session.skipped)  # one that had only changed gets another turn
-        now = session.timing.now()
-        planner = await session.think(
-            partial(Planner, snapshot, policy, now, self._request, progress)
-        )
-        wave = Wave(session, self._rights, snapshot, planner, progress)
-        with session.guard():
-            await wave.run()
-        if not session.halted and (hot := dict(planner.hot)) != snapshot.memory.hot:
-            session.memory.edit(lambda memory: msgspec.structs.replace(memory, hot=hot))
-        self._waves += bool(wave.results)
-        return bool(wave.results) or session.policy != policy
+    async def _first_plan(self) -> Plan:
+        session, snapshot = self._session, await self._observe()
+        memory = session.memory.current()
+        forget_drifts(session, snapshot)
+        snapshot = reviewed(session, snapshot)
+        if self._plan is None or session.changes or snapshot.memory != memory:
+            self._plan = await self._make_plan(snapshot)
+        return self._plan
 
     async def _observe(self) -> Snapshot:
         session = self._session
         with session.droppable():
             await session.live.catch_up()
-            now = session.timing.now()
-            if usage := self._progress.usage:  # a run goes by its first readings
-                snapshot = session.live.cache.snapshot(usage)
-            else:
-                snapshot = await observe(session.client, session.live.cache, session.policy, now)
-            return replace(snapshot, memory=session.memory.current())
+            return await observe(session.client, session.live.cache, session.policy, session.now())
 
-    async def _make_plan(self) -> Plan:
-        session, snapshot = self._session, await self._observe()
-        now = session.timing.now()
-        return await session.think(partial(make_plan, snapshot, session.policy, now, self._request))
-
-    async def _put_taints_back(self) -> None:
-        """A node that is half emptied stays held only if the next run may well finish it."""
+    async def _make_plan(self, snapshot: Snapshot) -> Plan:
         session = self._session
-        kept = {n: m for n, m in taint_marks(session).items() if m.purpose is Purpose.DRAIN}
-        if session.ending not in (None, Ending.DEADLINE):
-            with suppress(ClusterError):
-                emptied = {drain.node for drain in session.memory.current().drains}
-                kept = {node: mark for node, mark in kept.items() if node in emptied}
-        await set_taints(session, kept, "the run ended before the node was empty")
+        snapshot = replace(snapshot, memory=session.memory.current())
+        work = partial(make_plan, snapshot, session.policy, session.now(), self._request)
+        return await session.think(work)
 
     def result(self) -> RunResult:
         session = self._session
         return RunResult(
-            started=self._progress.started,
-            finished=session.timing.now(),
+            started=self._started,
+            finished=session.now(),
             ending=session.ending or Ending.FINISHED,
             why=session.why,
             exit_code=int(session.failed),
             plan=self._plan,
-            waves=self._waves,
+            waves=max((result.move.wave for result in session.moves), default=0),
             moves=session.moves,
             changes=session.changes,
             remaining=self._remaining,
@@ -220,3 +233,20 @@ class _Loop:
             notes=session.notes,
             api_calls=session.client.calls.total() - self._calls_before,
         )
+
+
+async def _put_taints_back(session: Session) -> None:
+    kept = lasting_taints(taint_marks(session), session)
+    await set_taints(session, kept, "the run ended before the node was empty")
+
+
+def _as_recovered(result: MoveResult, changes: list[MarkChange]) -> MoveResult:
+    """A move that was stranded when the Lease was lost, with the end that it has had since."""
+    pod = ("detached-pod", result.move.namespace, result.move.pod)
+    outcomes = {Action.FINISHED: Outcome.DONE, Action.PUT_BACK: Outcome.UNDONE}
+    for change in changes if result.outcome is Outcome.STRANDED else ():
+        mark = change.mark
+        if (mark.kind, mark.namespace, mark.name) == pod and change.action in outcomes:
+            outcome = outcomes[change.action]
+            result = msgspec.structs.replace(result, outcome=outcome, detail=change.detail)
+    return result

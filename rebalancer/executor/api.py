@@ -18,8 +18,9 @@ class Api:
     def __init__(self, client: Client, timing: Timing) -> None:
         self._client, self._timing = client, timing
 
-    async def write(self, method: str, path: str, body: Any) -> Document:
-        reply = await self._client.request(method, path, body, timeout=self._timing.write)
+    async def write(self, method: str, path: str, body: Any, *, dry_run: bool = False) -> Document:
+        params = {"dryRun": "All"} if dry_run else None
+        reply = await self._client.request(method, path, body, params, timeout=self._timing.write)
         return msgspec.json.decode(reply, type=Document)
 
     async def get(self, path: str) -> Document | None:
@@ -33,8 +34,11 @@ class Api:
 
     async def find(self, collection: str, name: str) -> Document | None:
         """As `get`, for the kinds that our role may only list."""
-        reply = await self._client.get(collection, {"fieldSelector": f"metadata.name={name}"})
-        return next(iter(msgspec.json.decode(reply)["items"] or ()), None)
+        return next(iter(await self.select(collection, f"metadata.name={name}")), None)
+
+    async def select(self, collection: str, fields: str) -> list[Document]:
+        reply = await self._client.get(collection, {"fieldSelector": fields})
+        return msgspec.json.decode(reply)["items"] or []
 
     async def tries(self) -> AsyncIterator[bool]:
         """Paces the tries at one write, and yields whether this is the last."""

@@ -3,32 +3,33 @@
 A surge, the recovery after a killed run and `cleanup` all end here.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 
 import anyio
 
-from rebalancer.cluster.budgets import means_never
-from rebalancer.cluster.marks import DETACHED, TEMPLATE_HASH, is_detached
-from rebalancer.cluster.meta import find_condition
-from rebalancer.cluster.objects import Deployment, PodOwner
-from rebalancer.cluster.pods import Pod
-from rebalancer.cluster.selectors import matches
-from rebalancer.cluster.workloads import Controller
+from rebalancer.cluster.marks import goes_first, is_detached
+from rebalancer.cluster.pods import Pod, available
 from rebalancer.errors import ClusterError
-from rebalancer.executor.live import Live
-from rebalancer.executor.pods import Answer, confirm_ready, evict, put_back
+from rebalancer.executor.checks import barred_by_budget
+from rebalancer.executor.eviction import Answer, Eviction
+from rebalancer.executor.health import Symptom
+from rebalancer.executor.lineage import Lineage
+from rebalancer.executor.messages import cannot_create, replica_failure, with_pod_message
+from rebalancer.executor.pods import confirm_ready, put_back
+from rebalancer.executor.probation import Probation
+from rebalancer.executor.protection import Protections, change_between, protections
 from rebalancer.executor.results import Ending
 from rebalancer.executor.session import Session
-from rebalancer.kube.client import api_path
-
-_REPLICA_SETS = "/apis/apps/v1/namespaces/{}/replicasets"
+from rebalancer.executor.undo import give_back
 
 
 class Fate(Enum):
     EVICTED = auto()
     PUT_BACK = auto()
+    DISPLACED = auto()  # it was put back, and its ReplicaSet deleted an original pod
     GONE = auto()  # someone else deleted it
     STRANDED = auto()
 
@@ -40,134 +41,118 @@ class End:
     failed: bool = False  # the same move would go wrong again
 
 
-def cannot_create(controller: Controller | None) -> bool:
-    """A quota or a LimitRange refuses its pods, which shows nowhere else."""
-    found = find_condition(controller.status.conditions, "ReplicaFailure") if controller else None
-    return found is not None and found.status == "True"
-
-
-def barred_by_budget(live: Live, pod: Pod) -> str:
-    """Why no surge may end in its eviction. A spare pod would get round a PDB that means never."""
-    budgets = live.budgets_of(pod)
-    if len(budgets) > 1:
-        return "several PodDisruptionBudgets select it"
-    if budgets and means_never(budgets[0]):
-        return f"PodDisruptionBudget {budgets[0].name} never allows a disruption"
-    return ""
-
-
 class Detached:
-    def __init__(self, session: Session, pod: Pod, replica_set: PodOwner | None) -> None:
-        self.pod = pod
-        self.replacement: Pod | None = None  # where it is known, and has landed
+    """`overlap` is for how many seconds a replacement must be Ready before this pod goes."""
+
+    def __init__(self, session: Session, pod: Pod, lineage: Lineage, overlap: float) -> None:
+        self.pod, self.lineage = pod, lineage
         self._session, self._live, self._timing = session, session.live, session.timing
-        self._replica_set = replica_set
-        parents = [owner for owner in pod.owners if owner.kind == "Deployment"]
-        self._parent = (replica_set and replica_set.metadata.controller) or next(
-            iter(parents), None
-        )
-        self._generation = self._deployment.metadata.generation if self._deployment else 0
+        self._overlap = overlap
+        self.probation: Probation | None = None  # of its replacement, once that is bound
+        self.surely_replaced = False  # that pod is known to be its own, and is not a guess
+        self.accepts_drift = False
+        self.on_covered: Callable[[], None] = lambda: None
+        self.agreed = self.protections()  # those under which it was detached
         self._seen_detached = is_detached(pod)
-        self._in_doubt = False  # an eviction may yet take effect
+        self._eviction = Eviction(session, pod)
 
-    @classmethod
-    def found(cls, session: Session, pod: Pod) -> "Detached":
-        """One that an earlier run left."""
-        labels = pod.labels | {TEMPLATE_HASH: pod.annotations[DETACHED]}
-        for replica_set in session.live.cache.store.tables["ReplicaSet"].values():
-            if (
-                replica_set.namespace == pod.namespace
-                and replica_set.metadata.labels.get(TEMPLATE_HASH) == labels[TEMPLATE_HASH]
-                and matches(replica_set.selector, labels)
-            ):
-                return cls(session, pod, replica_set)
-        return cls(session, pod, None)
+    def protections(self) -> Protections:
+        pod, lineage = self._live.pod(self.pod) or self.pod, self.lineage
+        return protections(
+            pod, lineage.label, lineage.workload, self._live.namespace(pod.namespace)
+        )
 
     @property
-    def workload(self) -> str:
-        return f"{self.pod.namespace}/Deployment/{self._parent.name}" if self._parent else ""
+    def is_hopeless(self) -> bool:
+        """No replacement will be bound."""
+        return bool(self.lineage.unwanted or self._unschedulable() or self._cannot_be_replaced())
 
-    @property
-    def overtaken(self) -> bool:
-        """Its Deployment has been edited or deleted, so what happens next is not our doing."""
-        deployment = self._deployment
-        return not deployment or deployment.metadata.generation != self._generation
-
-    @property
-    def _deployment(self) -> Deployment | None:
-        found: Deployment | None = self._live.owner(self.pod.namespace, self._parent)
-        return None if not found or found.metadata.deletion_timestamp else found
-
-    @property
-    def _runs_alone(self) -> bool:
-        """A Recreate rollout waits for old pods to go, but does not see one that is detached."""
-        deployment = self._deployment
-        return deployment is not None and deployment.spec.strategy.type == "Recreate"
-
-    @property
-    def _set_uid(self) -> str:
-        return self._replica_set.metadata.uid if self._replica_set else ""
-
-    def _current_set(self) -> PodOwner | None:
-        if not self._replica_set:
-            return None
-        table = self._live.cache.store.tables["ReplicaSet"]
-        found: PodOwner | None = table.get((self.pod.namespace, self._replica_set.name))
-        return found if found and found.metadata.uid == self._set_uid else None
-
-    def hopeless(self) -> str:
-        """Why waiting for a replacement is of no use, if that is so."""
-        deployment, replica_set = self._deployment, self._current_set()
-        if deployment and not deployment.spec.replicas:
-            return "its Deployment was scaled to zero"
-        if self._runs_alone:
-            return "its Deployment's strategy is now Recreate"
-        if self.replacement:
-            now = self._live.pod(self.replacement)
-            lost = not now or now.deleting or now.finished
-            return "its replacement failed or was deleted" if lost and not self.overtaken else ""
-        if not replica_set or not replica_set.spec.replicas:
-            return ""  # a rollout's pods are to replace it
-        if cannot_create(replica_set):
-            return "a quota or a limit refuses its replacement"
-        pods = self._live.pods_of(self._set_uid)
-        if any(pod.unschedulable and pod.uid not in self._live.claimed for pod in pods):
-            return "its replacement is unschedulable"
-        return ""
-
-    async def conclude(self, patience: float) -> End:
-        """Waits that many seconds for a replacement to become Ready."""
+    async def conclude(self, patience: float, overtime: float = math.inf) -> End:
+        """Waits that many seconds for a replacement to become Ready. One that is Ready by then may
+        go on to prove itself, if that takes no more than `overtime`."""
         try:
-            return await self._conclude(anyio.current_time() + patience)
+            return await self._conclude(patience, overtime)
         except ClusterError as error:
             self._session.halt(Ending.ERROR, str(error))
             return await self.undo(str(error), failed=False)
 
-    async def _conclude(self, deadline: float) -> End:
-        session = self._session
+    async def _conclude(self, patience: float, overtime: float) -> End:
+        session, timing = self._session, self._timing
+        deadline = anyio.current_time() + patience
+        overtime = min(overtime, self._proof + timing.settle)
         while True:
             if end := await self._ended_by_others():
                 return end
-            clock = anyio.current_time()
-            if not self._live.cache.fresh or not self._seen_detached:
-                pass
-            elif not self._deployment:
-                return await self._await_collection()
-            elif why := barred_by_budget(self._live, self.pod):
-                return await self.undo(why, failed=False)
-            elif self._covered(self._settle):
-                if end := await self._finish():
-                    return end
-            elif why := self.hopeless():
-                return await self.undo(why, failed=not self.overtaken)
-            # One that is Ready is let settle: to undo now would take a Ready pod down too.
-            settling = self._covered(0)
-            if clock > session.halted_at + (self._timing.last_wait if settling else 0):
+            if self._live.cache.fresh and self._seen_detached and (end := await self._judge()):
+                return end
+            if self._is_out_of_time(session.halted_at, timing.last_wait):
                 return await self.undo(f"the run ended: {session.why}", failed=False)
-            if clock > deadline + (self._settle + self._timing.settle if settling else 0):
-                failed = self._live.cache.fresh and not self.overtaken
-                return await self.undo("no replacement became Ready in time", failed=failed)
-            await self._live.change(self._set_uid)
+            if self._is_out_of_time(deadline, overtime):
+                return await self._time_out()
+            await self._live.change(self.lineage.set_uid)
+
+    def _is_out_of_time(self, limit: float, overtime: float) -> bool:
+        clock = anyio.current_time()
+        if clock <= limit:
+            return False
+        left = limit + overtime - clock
+        return left < 0 or not self._covered(max(self._proof - left, 0))
+
+    async def _time_out(self) -> End:
+        if self._covered(0):
+            return await self.undo("its replacement has yet to prove itself", failed=False)
+        failed = self._live.cache.fresh and not self.lineage.overtaken
+        why = "no replacement became Ready in time"
+        if (probation := self.probation) and failed and not probation.pod.ready:
+            why = await probation.time_out()
+        return await self.undo(why, failed=failed)
+
+    async def _judge(self) -> End | None:
+        lineage = self.lineage
+        if not lineage.workload:
+            return await self._outlive_workload()
+        if end := await self._objection():
+            return await self.undo(end.why, failed=end.failed)
+        if self._covered(self._proof):
+            self.on_covered()
+            return await self._finish()
+        if lineage.unwanted:
+            return await self.undo(lineage.unwanted, failed=False)
+        if self.probation or not lineage.controller:
+            return None
+        if self._cannot_be_replaced():
+            why = await replica_failure(self._session, self.pod.namespace, lineage.controller)
+        elif waiting := self._unschedulable():
+            why = await with_pod_message(self._session, "its replacement is unschedulable", waiting)
+        else:
+            return None
+        return await self.undo(why, failed=not lineage.overtaken)
+
+    async def _objection(self) -> End | None:
+        """Why it must be put back, however many pods serve in its place."""
+        why = barred_by_budget(self._live, self.pod) or change_between(
+            self.agreed, self.protections()
+        )
+        if why or not (probation := self.probation):
+            return End(Fate.PUT_BACK, why) if why else None
+        await probation.examine()
+        if goes_first(probation.pod):
+            return End(Fate.PUT_BACK, "an earlier run had begun to undo its move")
+        if probation.drift and not self.accepts_drift:
+            return End(Fate.PUT_BACK, probation.drift)
+        trouble, overtaken = probation.trouble, self.lineage.overtaken
+        # After a scale-down or a rollout, the workload's other pods are to replace it.
+        if trouble and not (overtaken and trouble.symptom is Symptom.DELETED):
+            return End(Fate.PUT_BACK, trouble.why, failed=not overtaken)
+        return None
+
+    def _cannot_be_replaced(self) -> bool:
+        replica_set = self.lineage.replica_set
+        return bool(replica_set and replica_set.spec.replicas and cannot_create(replica_set))
+
+    def _unschedulable(self) -> Pod | None:
+        waiting = (p for p in self.lineage.pods if p.uid not in self._live.claimed)
+        return next((pod for pod in waiting if pod.unschedulable), None)
 
     async def _ended_by_others(self) -> End | None:
         pod = self._live.pod(self.pod)
@@ -176,72 +161,80 @@ class Detached:
         if is_detached(pod):
             self._seen_detached = True
         elif self._seen_detached:
-            await put_back(self._session, pod)  # to take our annotations off
+            await self._put_back()  # to take our annotations off
             return End(Fate.PUT_BACK, "someone else gave it back to its ReplicaSet")
         return None
 
+    async def _put_back(self) -> bool:
+        return await put_back(self._session, self.pod, self.lineage.label, self.lineage.parent)
+
     def _gone(self) -> End:
-        return End(Fate.EVICTED) if self._in_doubt else End(Fate.GONE, "someone else deleted it")
+        in_doubt = self._eviction.in_doubt
+        return End(Fate.EVICTED) if in_doubt else End(Fate.GONE, "someone else deleted it")
 
     @property
-    def _settle(self) -> float:
-        deployment = self._deployment
-        return max(self._timing.settle, deployment.spec.min_ready_seconds if deployment else 0)
+    def _min_ready(self) -> float:
+        workload = self.lineage.workload
+        return workload.spec.min_ready_seconds if workload else 0
+
+    @property
+    def _proof(self) -> float:
+        return max(self._overlap, self._timing.settle, self._min_ready)
 
     def _serving(self, seconds: float) -> list[Pod]:
-        """The Deployment's other pods that have been Ready for that long."""
-        pods = self._live.pods_of(self._parent.uid) if self._parent else []
-        return [p for p in pods if p.uid != self.pod.uid and self._live.ready_for(p) >= seconds]
+        """The workload's other pods that have been Ready for that long, and are steady."""
+        live, now, parent = self._live, self._session.now(), self.lineage.parent
+        own = self.probation if self.surely_replaced else None
+        return [
+            pod
+            for pod in (live.pods_of(parent.uid) if parent else ())
+            if pod.uid != self.pod.uid
+            if (
+                own.has_lasted(seconds)
+                if own and pod.uid == own.pod.uid
+                else live.ready_for(pod) >= seconds and available(pod, 0, now)
+            )
+        ]
 
     def _covered(self, seconds: float) -> bool:
-        """Its own replacement serves or, whatever became of that, the Deployment is complete."""
-        deployment, serving = self._deployment, self._serving(seconds)
-        if not deployment or not deployment.spec.replicas:
+        """Its own replacement serves or, whatever became of that, the workload is complete."""
+        workload = self.lineage.workload
+        if not workload or not workload.spec.replicas:
             return False
-        own = self.replacement and any(pod.uid == self.replacement.uid for pod in serving)
-        return bool(own) or len(serving) >= deployment.spec.replicas
+        own = self.probation if self.surely_replaced else None
+        if own and not own.trouble and not self.lineage.overtaken:
+            return own.has_lasted(seconds)
+        complete = len(self._serving(seconds)) >= workload.spec.replicas
+        return complete or bool(own and own.has_lasted(seconds))
 
     async def _finish(self) -> End | None:
         """None if the pods that cover it no longer do."""
-        why = await self._evict(lambda: self._covered(self._settle))
-        if isinstance(why, str):
-            return await self.undo(why, failed=not self._session.halted)
-        return why
 
-    async def _evict(self, may_go: Callable[[], bool]) -> End | str | None:
-        """Its end; or why the server refuses; or None if `may_go` has ceased to hold."""
-        session, timing = self._session, self._timing
-        began, tries = anyio.current_time(), 0
-        while True:
-            ready = await confirm_ready(session, self._serving(self._settle))
-            if end := await self._ended_by_others():
-                return end
-            if not (ready and self._live.cache.fresh and may_go()):
-                await anyio.sleep(timing.retry)
-                return None
-            reply = await evict(session, self.pod)
-            if reply.answer is Answer.EVICTED:
-                return End(Fate.EVICTED)
-            if reply.answer is Answer.GONE:
-                return self._gone()
-            self._in_doubt |= reply.answer is Answer.UNKNOWN
-            # A PDB counts the new pod a moment after it is Ready; on a large cluster, far later.
-            refused = reply.answer is Answer.BUDGET
-            pause = timing.retry * 2 ** min(tries, 3)
-            give_up = began + (timing.budget_lag if refused else timing.lag)
-            out_of_time = min(give_up, session.halted_at + timing.last_wait)
-            final = reply.answer in (Answer.REFUSED, Answer.OVERLAP)
-            if final or anyio.current_time() + pause > out_of_time:
-                return reply.detail
-            tries += 1
-            await anyio.sleep(pause)
-            if refused:
-                await session.wait(
-                    self._budget_allows, min(timing.lag, give_up - anyio.current_time())
-                )
+        async def may_go() -> bool:
+            ready = await confirm_ready(self._session, self._serving(self._proof))
+            return ready and not await self._objection() and self._covered(self._proof)
 
-    def _budget_allows(self) -> bool:
-        return all(b.status.disruptions_allowed > 0 for b in self._live.budgets_of(self.pod))
+        return await self._evict(may_go, self.undo)
+
+    async def _evict(
+        self, may_go: Callable[[], Awaitable[bool]], if_refused: Callable[..., Awaitable[End]]
+    ) -> End | None:
+        async def still_may_go() -> bool:
+            allowed, pod = await may_go(), self._live.pod(self.pod)
+            return allowed and self._live.cache.fresh and bool(pod and is_detached(pod))
+
+        # A PDB counts the new pod a moment after it is Ready; on a large cluster, far later.
+        reply = await self._eviction.carry_out(still_may_go, self._timing.budget_lag)
+        if reply.answer is Answer.EVICTED:
+            return End(Fate.EVICTED)
+        if reply.answer is Answer.GONE:
+            return self._gone()
+        if reply.answer is Answer.WITHHELD:
+            await anyio.sleep(self._timing.retry)
+            return None
+        # The next run's dry run meets a refusal before it has started a pod.
+        failed = not self._session.halted and reply.answer is not Answer.REFUSED
+        return await if_refused(reply.detail, failed=failed)
 
     async def undo(self, why: str, *, failed: bool) -> End:
         try:
@@ -250,51 +243,68 @@ class Detached:
             return End(Fate.STRANDED, f"{why}, and it could not be put back: {error}", failed)
 
     async def _undo(self, why: str, failed: bool) -> End:
-        if self._in_doubt:
+        if self._eviction.in_doubt:
             # Its ReplicaSet would delete the replacement, and then the eviction might arrive.
             return End(Fate.STRANDED, f"{why}, and its eviction may yet take effect", failed)
         if not await self._is_wanted_back():
-            end = await self._evict(lambda: bool(self._serving(self._settle)))
-            if isinstance(end, End):
-                return end
-            last = "it stays while no pod of the newer version is Ready"
-            return End(Fate.STRANDED, f"a rollout has overtaken it, and {end or last}")
-        if not await put_back(self._session, self.pod):
+            return await self._yield_to_rollout()
+        new = self.probation.pod if self.probation else None
+        went = await give_back(self._session, self.pod, self.lineage, new)
+        if went is None:
             return self._gone()
+        if went and new:
+            names = ", ".join(pod.name if pod.ready else f"{pod.name} (not Ready)" for pod in went)
+            why += f"; its ReplicaSet then deleted {names} and kept the new pod {new.name}"
+            return End(Fate.DISPLACED, why, failed)
         return End(Fate.PUT_BACK, why, failed)
 
     async def _is_wanted_back(self) -> bool:
         """A ReplicaSet that a rollout has emptied would delete it at once, Ready pods or none."""
-        if not self._replica_set:
+        if not (controller := self.lineage.controller):
             return False
-        collection = api_path(_REPLICA_SETS, self.pod.namespace)
-        found = await self._session.api.find(collection, self._replica_set.name)
+        found = await self._session.read(controller.kind, self.pod.namespace, controller.name)
         if not found or "deletionTimestamp" in found["metadata"]:
             return False
-        deployment = self._deployment
-        meant_to_stop = self._runs_alone or (deployment and not deployment.spec.replicas)
-        return bool(found["spec"]["replicas"] or meant_to_stop)
+        return bool(found["spec"]["replicas"] or self.lineage.unwanted)
 
-    async def _await_collection(self) -> End:
-        """Its Deployment is gone: the garbage collector deletes it, or was told to orphan it."""
+    async def _yield_to_rollout(self) -> End:
+        async def newer_serves() -> bool:
+            return await confirm_ready(self._session, self._serving(self._timing.settle))
+
+        async def strand(why: str, failed: bool = False) -> End:
+            return End(Fate.STRANDED, f"a rollout has overtaken it, and {why}")
+
+        end = await self._evict(newer_serves, strand)
+        return end or await strand("it stays while no pod of the newer version is Ready")
+
+    async def _outlive_workload(self) -> End | None:
+        """The garbage collector deletes its ReplicaSet, or was told to orphan that."""
+        lineage, why = self.lineage, f"its {self.lineage.kind} was deleted"
 
         def collected() -> bool:
-            pod = self._live.pod(self.pod)
-            return not pod or bool(pod.deleting) or all(o.kind != "Deployment" for o in pod.owners)
-
-        if await self._session.wait(collected, self._timing.lag):
-            orphaned = await put_back(self._session, self.pod)
-            return End(Fate.PUT_BACK if orphaned else Fate.GONE, "its Deployment was deleted")
-        return End(Fate.STRANDED, "its Deployment is gone, and the garbage collector is late")
-
-    async def await_adoption(self) -> None:
-        """Until the ReplicaSet has dropped its extra pod, a plan would count that pod."""
-
-        def settled() -> bool:
-            pod, replica_set = self._live.pod(self.pod), self._current_set()
-            if not replica_set:
+            pod, replica_set = self._live.pod(self.pod), lineage.replica_set
+            if not pod or pod.deleting:
                 return True
-            adopted = not pod or bool(pod.deleting or (pod.owner and not is_detached(pod)))
-            return adopted and len(self._live.pods_of(self._set_uid)) <= replica_set.spec.replicas
+            return not pod.owners and not (replica_set and replica_set.metadata.controller)
 
-        await self._session.wait(settled, self._timing.lag, self._set_uid)
+        async def is_unowned() -> bool:
+            # The watch of another kind may be behind, so the server is asked.
+            parent = lineage.parent
+            found = parent and await self._session.read(
+                parent.kind, self.pod.namespace, parent.name
+            )
+            return not (parent and found and found["metadata"]["uid"] == parent.uid)
+
+        async def strand(refusal: str, failed: bool = False) -> End:
+            return End(Fate.STRANDED, f"{why}, and {refusal}")
+
+        if not await self._session.wait(collected, self._timing.lag):
+            return await strand("the garbage collector is late")
+        pod = self._live.pod(self.pod)
+        if not pod or pod.deleting:
+            return End(Fate.GONE, why)
+        if lineage.replica_set:
+            return End(Fate.PUT_BACK if await self._put_back() else Fate.GONE, why)
+        # It had no owner reference, so the garbage collector does not know of it.
+        end = await self._evict(is_unowned, strand)
+        return End(Fate.GONE, why) if end and end.fate is Fate.EVICTED else end

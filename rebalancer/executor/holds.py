@@ -1,74 +1,110 @@
-"""Nodes that are held empty for the autoscaler: how long, and what follows if it was in vain."""
+"""Which nodes carry our taint and for how long, and what follows if a hold was in vain."""
 
-from collections.abc import Collection
-from datetime import timedelta
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
 from rebalancer.autoscaler.pauses import is_leaving
 from rebalancer.autoscaler.pools import pool_name
-from rebalancer.cluster.marks import Purpose, TaintMark
+from rebalancer.cluster.marks import Purpose, TaintMark, taint_mark
 from rebalancer.cluster.memory import Drain, Subject
 from rebalancer.cluster.objects import Node
-from rebalancer.executor.session import Session
-from rebalancer.executor.taints import STEER_FOR, mark_for, set_taints, taint_marks
+from rebalancer.errors import ClusterError
+from rebalancer.executor.ledger import Ledger
+from rebalancer.executor.results import Ending
 from rebalancer.planner.plan import Hold
 
+Marks = Mapping[str, TaintMark]  # by node
+STEER_FOR = timedelta(minutes=15)
 HOLD_FOR = timedelta(minutes=30)  # the autoscaler waits 10, and may pause for 10 more
 _REGROWTH = timedelta(hours=1)
 _RENEW_WITHIN = timedelta(minutes=1)
 
 
-async def reconcile_taints(
-    session: Session, holds: Collection[Hold], steer: Collection[str], emptied: Collection[str] = ()
-) -> bool:
-    """The hold of a node in `emptied` starts again now; other holds keep their expiry."""
-    present, soon = taint_marks(session), session.timing.now() + _RENEW_WITHIN
+@dataclass(frozen=True, slots=True)
+class TaintWish:
+    """The nodes that are to carry our taint."""
+
+    steering: Collection[str]
+    holds: Collection[str]
+    emptied: Collection[str] = ()  # their hold starts again now; other holds keep their expiry
+
+
+def wanted_taints(
+    present: Marks, wish: TaintWish, now: datetime, *, paused: bool
+) -> dict[str, TaintMark]:
     wanted: dict[str, TaintMark] = {}
-    for node in steer:
+    for node in wish.steering:
         mark = present.get(node)
-        good = mark and mark.purpose is Purpose.STEER and mark.expires > soon
-        wanted[node] = mark if mark and good else mark_for(session, Purpose.STEER, STEER_FOR)
-    for hold in holds:
-        mark = present.get(hold.node)
-        if mark and mark.purpose is Purpose.DRAIN and hold.node not in emptied:
-            wanted[hold.node] = mark
-        elif not session.live.paused:
-            wanted[hold.node] = mark_for(session, Purpose.DRAIN, HOLD_FOR)
-    return await set_taints(session, wanted, "the node is no longer being freed")
+        good = mark and mark.purpose is Purpose.STEER and mark.expires > now + _RENEW_WITHIN
+        wanted[node] = mark if mark and good else _mark(Purpose.STEER, now + STEER_FOR)
+    for node in wish.holds:
+        mark = present.get(node)
+        if mark and mark.purpose is Purpose.DRAIN and node not in wish.emptied:
+            wanted[node] = mark
+        elif not paused:
+            wanted[node] = _mark(Purpose.DRAIN, now + HOLD_FOR)
+    return wanted
 
 
-def record_drains(session: Session, holds: Collection[Hold]) -> None:
-    known = {drain.node for drain in session.memory.current().drains if _stays(session, drain)}
-    marks, now = taint_marks(session), session.timing.now()
+def _mark(purpose: Purpose, expires: datetime) -> TaintMark:
+    return TaintMark(purpose, expires.replace(microsecond=0))
+
+
+def unexpired_taints(present: Marks, now: datetime, *, steering: bool) -> dict[str, TaintMark]:
+    """Steering taints are kept only while this run is `steering`."""
+    return {
+        node: mark
+        for node, mark in present.items()
+        if (mark.expires > now if mark.purpose is Purpose.DRAIN else steering)
+    }
+
+
+def lasting_taints(present: Marks, ledger: Ledger) -> dict[str, TaintMark]:
+    """A node that is half emptied stays held only if the next run may well finish it."""
+    kept = {node: mark for node, mark in present.items() if mark.purpose is Purpose.DRAIN}
+    if ledger.ending not in (None, Ending.DEADLINE):
+        with suppress(ClusterError):
+            emptied = {drain.node for drain in ledger.memory.current().drains}
+            kept = {node: mark for node, mark in kept.items() if node in emptied}
+    return kept
+
+
+def record_drains(
+    ledger: Ledger, holds: Collection[Hold], find_node: Callable[[str], Node | None]
+) -> None:
+    known = {d.node for d in ledger.memory.current().drains if _stays(d, find_node(d.node))}
     new = [
-        Drain(hold.node, hold.pool, mark.expires - HOLD_FOR if mark else now)
+        Drain(hold.node, hold.pool, mark.expires - HOLD_FOR if mark else ledger.now())
         for hold in holds
-        if hold.emptied and hold.node not in known and not session.live.paused
-        for mark in [marks.get(hold.node)]
+        if hold.emptied and hold.node not in known
+        for node in [find_node(hold.node)]
+        for mark in [node and taint_mark(node)]
     ]
     if new:
-        session.memory.edit(lambda memory: replace(memory, drains=memory.drains + new))
+        ledger.memory.edit(lambda memory: replace(memory, drains=memory.drains + new))
 
 
-def _stays(session: Session, drain: Drain) -> Node | None:
+def _stays(drain: Drain, node: Node | None) -> Node | None:
     """The node that was emptied; not a later one of the same name."""
-    node = session.live.node(drain.node)
     return node if node and node.created <= drain.at else None
 
 
-def review_drains(session: Session) -> None:
+def review_drains(ledger: Ledger, nodes: Mapping[str, Node]) -> None:
     """Backs packing off in each pool where emptying a node has saved nothing."""
-    now = session.timing.now()
+    now = ledger.now()
     judged: list[Drain] = []
-    drains = session.memory.current().drains
+    drains = ledger.memory.current().drains
     joined = [
-        (pool_name(node, session.policy.pools), node.created)
-        for node in (session.live.nodes if drains else ())
+        (pool_name(node, ledger.policy.pools), node.created)
+        for node in (nodes.values() if drains else ())
         if node.created > min(drain.at for drain in drains)
     ]
     for drain in drains:
-        node = _stays(session, drain)
+        node = _stays(drain, nodes.get(drain.node))
         if any(pool == drain.pool and drain.at < at <= drain.at + _REGROWTH for pool, at in joined):
             why = f"it grew again within an hour of node {drain.node} being emptied"
         elif node and not is_leaving(node) and now >= drain.at + HOLD_FOR:
@@ -76,8 +112,8 @@ def review_drains(session: Session) -> None:
         else:
             continue
         if all(other.pool != drain.pool for other in judged):
-            session.note(f"Packing of pool {drain.pool} is backed off: {why}")
-            session.memory.back_off(Subject.POOL, drain.pool, why)
+            ledger.note(f"Packing of pool {drain.pool} is backed off: {why}")
+            ledger.memory.back_off(Subject.POOL, drain.pool, why)
         judged.append(drain)
     if judged:
-        session.memory.edit(lambda m: replace(m, drains=[d for d in m.drains if d not in judged]))
+        ledger.memory.edit(lambda m: replace(m, drains=[d for d in m.drains if d not in judged]))

@@ -26,6 +26,9 @@ class Live:
         self.cache = cache
         self.leaving: set[str] = set()  # pods that we evict, before the watch shows it
         self.claimed: set[str] = set()  # new pods that a move takes for its replacement
+        self.on_trial: set[str] = set()  # those of them that have not proved themselves
+        self.moved: set[str] = set()  # pods that a move has detached or evicted, and not put back
+        self.shaken: set[str] = set()  # pods that have restarted or flapped, since `following`
         self.turned_away: set[str] = set()  # pods that the scheduler refuses, since `following`
         self._timing = timing
         self._tables = cache.store.tables
@@ -94,8 +97,12 @@ class Live:
             if not (pod.deleting or pod.finished or pod.uid in self.leaving or is_detached(pod))
         ]
 
-    def uids_of(self, owner_uid: str) -> set[str]:
-        return set(self._owned.get(owner_uid, ()))
+    def owned_by(self, owner_uid: str) -> dict[str, Pod]:
+        """By uid, in whatever state they are."""
+        return dict(self._owned.get(owner_uid, {}))
+
+    def all(self, kind: str, namespace: str) -> list[Any]:
+        return [found for key, found in self._tables[kind].items() if key[0] == namespace]
 
     def pods_on(self, node: str) -> list[Pod]:
         return [pod for pod in self._hosted.get(node, {}).values() if not pod.finished]
@@ -157,6 +164,8 @@ class Live:
             self.turned_away.discard(old.uid)
             if not new:
                 self._ready_at.pop(old.uid, None)
+        if old and new and old.ready and (not new.ready or old.restarted != new.restarted):
+            self.shaken.add(new.uid)
         if new and new.unschedulable:
             self.turned_away.add(new.uid)
         if new and new.ready and not (old and old.ready and old.ready_changed == new.ready_changed):

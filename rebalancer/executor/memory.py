@@ -1,6 +1,8 @@
 """Reads and writes the memory ConfigMap."""
 
 from collections.abc import Callable
+from datetime import datetime
+from functools import reduce
 
 import msgspec
 
@@ -16,41 +18,56 @@ from rebalancer.executor.timing import Timing
 Edit = Callable[[Memory], Memory]
 
 
-class MemoryKeeper:
+class MemoryDraft:
     """Keeps changes as edits, so that they can be made again on top of someone else's write."""
 
-    def __init__(self, api: Api, store: Store, timing: Timing) -> None:
-        self._api, self._timing = api, timing
-        self._collection = store.kinds[MEMORY_NAME].path
-        self._stored: ConfigMap | None = store.tables[MEMORY_NAME].get((store.home, MEMORY_NAME))
+    def __init__(self, load: Callable[[], Memory], now: Callable[[], datetime]) -> None:
+        self._load, self._now = load, now
         self._edits: list[Edit] = []
+        self._current: Memory | None = None
 
     def current(self) -> Memory:
         """Raises if what is stored is of an unknown version, so that is never overwritten."""
-        memory = load_memory(self._stored)
-        for edit in self._edits:
-            memory = edit(memory)
-        return memory
+        if self._current is None:
+            self._current = reduce(lambda memory, edit: edit(memory), self._edits, self._load())
+        return self._current
 
     def edit(self, edit: Edit) -> None:
         self._edits.append(edit)
+        self._current = self._current and edit(self._current)
 
-    def back_off(self, subject: Subject, name: str, why: str) -> None:
+    def back_off(self, subject: Subject, name: str, why: str, node: str = "") -> None:
         """Failures that come together count as one."""
-        now = self._timing.now()
+        now = self._now()
         self.edit(
             lambda memory: (
                 memory
                 if name in memory.active(subject, now)
-                else memory.backed_off(subject, name, why, now)
+                else memory.backed_off(subject, name, why, now, node)
             )
         )
 
+
+class MemoryKeeper(MemoryDraft):
+    def __init__(self, api: Api, store: Store, timing: Timing) -> None:
+        super().__init__(lambda: load_memory(self._stored), timing.now)
+        self._api, self._store = api, store
+        self._collection = store.kinds[MEMORY_NAME].path
+        self.reload()
+
+    def reload(self) -> None:
+        """From the watch. The edits that are not yet saved stay."""
+        store = self._store
+        self._stored: ConfigMap | None = store.tables[MEMORY_NAME].get((store.home, MEMORY_NAME))
+        self._current = None
+
     async def save(self) -> None:
+        saved = 0  # moves go on meanwhile, and may add edits
         async for last in self._api.tries():
-            if not self._edits or (memory := self.current()) == load_memory(self._stored):
+            saved = len(self._edits)
+            if not saved or (memory := self.current()) == load_memory(self._stored):
                 break
-            data = {DATA_KEY: memory.dump(self._timing.now())}
+            data = {DATA_KEY: memory.dump(self._now())}
             try:
                 await self._write(data)
                 break
@@ -59,9 +76,12 @@ class MemoryKeeper:
                     raise
             found = await self._api.find(self._collection, MEMORY_NAME)
             self._stored = msgspec.convert(found, ConfigMap) if found else None
+            self._current = None
             if self._stored and self._stored.data == data:
                 break
-        self._edits.clear()
+        if saved:
+            del self._edits[:saved]
+            self._current = None
 
     async def _write(self, data: dict[str, str]) -> None:
         if self._stored:

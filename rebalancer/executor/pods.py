@@ -1,43 +1,25 @@
-"""The three writes to a pod: evict it, detach it from its ReplicaSet, and put it back."""
+"""The patches to a pod: detach it from its ReplicaSet, put it back, and set its deletion cost."""
 
-from dataclasses import dataclass
 from datetime import datetime
-from enum import Enum, auto
 
 import msgspec
 
-from rebalancer.cluster.marks import DETACHED, EXPIRES, TEMPLATE_HASH, expiry_text
-from rebalancer.cluster.meta import Object
-from rebalancer.cluster.pods import Pod
+from rebalancer.cluster.marks import DELETION_COST, DETACHED, EXPIRES, expiry_text
+from rebalancer.cluster.meta import Meta, OwnerReference
+from rebalancer.cluster.pods import Pod, WirePod
 from rebalancer.errors import ClusterError
 from rebalancer.executor.api import Document, is_gone, is_refusal, may_pass
 from rebalancer.executor.session import Session
-from rebalancer.kube.client import ApiError, OutcomeUnknown, api_path
+from rebalancer.kube.client import ApiError, api_path
 
 
-class Answer(Enum):
-    EVICTED = auto()
-    GONE = auto()  # before we came to it
-    BUDGET = auto()  # its PDB allows no disruption now
-    OVERLAP = auto()  # several PDBs select it
-    REFUSED = auto()  # by a role or by admission
-    AGAIN = auto()  # nothing was done, for a reason that may pass
-    UNKNOWN = auto()  # the pod is still there, but the request may yet take effect
-
-
-@dataclass(frozen=True, slots=True)
-class Reply:
-    answer: Answer
-    detail: str = ""
-
-
-def _path(pod: Pod) -> str:
+def pod_path(pod: Pod) -> str:
     return api_path("/api/v1/namespaces/{}/pods/{}", pod.namespace, pod.name)
 
 
 async def read_pod(session: Session, pod: Pod) -> Document | None:
     """From the API server itself. None if it is gone or going."""
-    found = await session.api.get(_path(pod))
+    found = await session.api.get(pod_path(pod))
     if found and found["metadata"]["uid"] == pod.uid:
         return None if "deletionTimestamp" in found["metadata"] else found
     return None
@@ -47,68 +29,27 @@ async def confirm_ready(session: Session, others: list[Pod]) -> bool:
     """A watch can stall without a sign. Where all rests on one pod, ask the server about it."""
     if len(others) != 1:
         return bool(others)
-    found = await read_pod(session, others[0])
-    conditions = found["status"].get("conditions", ()) if found else ()
-    return any((c["type"], c["status"]) == ("Ready", "True") for c in conditions)
+    if not (found := await read_pod(session, others[0])):
+        return False
+    now: Pod = session.live.cache.store.slim(msgspec.convert(found, WirePod))
+    return now.ready and now.restarted == others[0].restarted
 
 
-async def evict(session: Session, pod: Pod) -> Reply:
-    """One try. The caller checks again, before another, that the pod may still go."""
-    options: Document = {"preconditions": {"uid": pod.uid}}
-    if (grace := session.policy.limits.grace_period_seconds) is not None:
-        options["gracePeriodSeconds"] = grace
-    eviction = {
-        "apiVersion": "policy/v1",
-        "kind": "Eviction",
-        "metadata": {"name": pod.name, "namespace": pod.namespace},
-        "deleteOptions": options,
-    }
-    session.live.leaving.add(pod.uid)
-    try:
-        await session.api.write("POST", f"{_path(pod)}/eviction", eviction)
-        return Reply(Answer.EVICTED)
-    except (ApiError, OutcomeUnknown) as error:
-        reply = _understand(error)
-    if reply.answer in (Answer.AGAIN, Answer.UNKNOWN) and not await read_pod(session, pod):
-        return Reply(Answer.EVICTED if reply.answer is Answer.UNKNOWN else Answer.GONE)
-    if reply.answer is not Answer.UNKNOWN:
-        session.live.leaving.discard(pod.uid)
-    return reply
-
-
-def _understand(error: ApiError | OutcomeUnknown) -> Reply:
-    if isinstance(error, OutcomeUnknown):
-        return Reply(Answer.UNKNOWN, str(error))
-    if error.by_disruption_budget:
-        said = " ".join(cause.message for cause in error.causes) or error.message
-        return Reply(Answer.BUDGET, f"its PodDisruptionBudget refused the eviction: {said}")
-    if "more than one PodDisruptionBudget" in error.message:
-        return Reply(Answer.OVERLAP, "several PodDisruptionBudgets select it")
-    if is_refusal(error):
-        return Reply(Answer.REFUSED, str(error))
-    if error.status == 401:
-        raise error
-    return Reply(Answer.UNKNOWN if error.status >= 500 else Answer.AGAIN, str(error))
-
-
-async def detach(session: Session, pod: Pod, deployment: Object, expires: datetime) -> bool:
+async def detach(
+    session: Session, pod: Pod, label: str, parent: OwnerReference, expires: datetime
+) -> bool:
     """False if the pod has changed or gone, and nothing was written."""
-    marks = {DETACHED: pod.labels[TEMPLATE_HASH], EXPIRES: expiry_text(expires)}
-    owner = {"apiVersion": "apps/v1", "kind": "Deployment", "name": deployment.name}
-    # The ReplicaSet removes its own reference. Ours makes the pod go if its Deployment does.
-    owners = [*msgspec.to_builtins(pod.owners), owner | {"uid": deployment.metadata.uid}]
-    patch = {
-        "metadata": {
-            "resourceVersion": pod.resource_version,
-            "labels": {TEMPLATE_HASH: None},
-            "annotations": marks,
-            "ownerReferences": owners,
-        }
+    change = {
+        "resourceVersion": pod.resource_version,
+        "labels": {label: None},
+        "annotations": {DETACHED: pod.labels[label], EXPIRES: expiry_text(expires)},
     }
+    # The ReplicaSet removes its own reference. Ours makes the pod go if its workload does.
+    owners = (*pod.owners, OwnerReference(parent.kind, parent.name, parent.uid, parent.api_version))
     in_doubt = False
     async for last in session.api.tries():
         try:
-            await session.api.write("PATCH", _path(pod), patch)
+            await _patch(session, pod, change, owners)
             return True
         except ClusterError as error:
             if is_gone(error):
@@ -123,29 +64,62 @@ async def detach(session: Session, pod: Pod, deployment: Object, expires: dateti
     return False
 
 
-async def put_back(session: Session, pod: Pod) -> bool:
+async def put_back(session: Session, pod: Pod, label: str, parent: OwnerReference | None) -> bool:
     """Gives the pod its label again, for its ReplicaSet to adopt it. False if it is gone."""
+    # The watch's copy saves a request, which counts when many pods are put back at once.
+    seen = session.live.pod(pod)
+    meta = seen.as_wire().metadata if seen and DETACHED in seen.annotations else None
     async for last in session.api.tries():
-        if not (found := await read_pod(session, pod)):
-            break
-        meta = found["metadata"]
-        if (template_hash := meta.get("annotations", {}).get(DETACHED)) is None:
+        if meta is None or meta.deletion_timestamp:
+            if not (found := await read_pod(session, pod)):
+                break
+            meta = msgspec.convert(found["metadata"], Meta)
+        if DETACHED not in meta.annotations:
             return True
-        owners = [
-            owner
-            for owner in meta.get("ownerReferences", ())
-            if owner["kind"] != "Deployment" or owner.get("controller")
-        ]
-        patch = {
-            "resourceVersion": meta["resourceVersion"],
-            "labels": {TEMPLATE_HASH: template_hash},
+        change = {
+            "resourceVersion": meta.resource_version,
+            "labels": {label: meta.annotations[DETACHED]},
             "annotations": {DETACHED: None, EXPIRES: None},
-            "ownerReferences": owners or None,
         }
+        owners = tuple(
+            o for o in meta.owner_references if o.controller or not parent or o.uid != parent.uid
+        )
         try:
-            await session.api.write("PATCH", _path(pod), {"metadata": patch})
+            await _patch(session, pod, change, owners)
             return True
         except ClusterError as error:
             if last or not (may_pass(error) or is_gone(error)):
                 raise
+        meta = None
     return False
+
+
+async def _patch(
+    session: Session, pod: Pod, change: Document, owners: tuple[OwnerReference, ...]
+) -> None:
+    """Under OwnerReferencesPermissionEnforcement, as on OpenShift, only an account that may
+    delete a pod may change its owners. The change is then made without them."""
+    if session.may_set_owners:
+        references = {"ownerReferences": msgspec.to_builtins(owners) or None}
+        try:
+            await session.api.write("PATCH", pod_path(pod), {"metadata": change | references})
+            return
+        except ApiError as error:
+            if not (is_refusal(error) and "ownerRef" in error.message):
+                raise
+            session.may_set_owners = False
+    await session.api.write("PATCH", pod_path(pod), {"metadata": change})
+
+
+async def set_deletion_cost(session: Session, pod: Pod, cost: str | None) -> None:
+    """None removes it."""
+    patch = {"metadata": {"uid": pod.uid, "annotations": {DELETION_COST: cost}}}
+    async for last in session.api.tries():
+        try:
+            await session.api.write("PATCH", pod_path(pod), patch)
+            return
+        except ClusterError as error:
+            if is_gone(error):
+                return
+            if last or not may_pass(error):
+                raise

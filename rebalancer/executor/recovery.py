@@ -1,29 +1,43 @@
 """What earlier runs have left: the first step of every run, and all of `cleanup`."""
 
-from rebalancer.cluster.marks import Purpose, expiry, is_detached
+import math
+from contextlib import suppress
+from datetime import timedelta
+
+from rebalancer.cluster.marks import SOAK, expiry, goes_first, is_detached
 from rebalancer.cluster.memory import Subject
 from rebalancer.cluster.pods import Pod
 from rebalancer.executor.detached import Detached, End, Fate
 from rebalancer.executor.handover import temporary_budgets, withdraw, withdraw_outdated
+from rebalancer.executor.lineage import Lineage
+from rebalancer.executor.probation import Probation
+from rebalancer.executor.protection import without_keep
 from rebalancer.executor.results import Action
 from rebalancer.executor.session import Session
-from rebalancer.executor.taints import set_taints, taint_marks
+from rebalancer.executor.taints import release_expired, set_taints
+from rebalancer.executor.undo import restore_deletion_costs
 from rebalancer.kube.tasks import task_group
 from rebalancer.planner.plan import Mark
 from rebalancer.planner.reasons import Blocked, Reason
+from rebalancer.policy.values import parse_duration
 
-_ACTIONS = {Fate.EVICTED: Action.FINISHED, Fate.PUT_BACK: Action.PUT_BACK}
+_ACTIONS = {
+    Fate.EVICTED: Action.FINISHED,
+    Fate.PUT_BACK: Action.PUT_BACK,
+    Fate.DISPLACED: Action.PUT_BACK,
+}
 
 
-async def recover(session: Session) -> None:
+async def recover(session: Session, soak: timedelta) -> None:
     await session.live.catch_up()
     await withdraw_outdated(session)  # first, since an overlap would bar an eviction
     async with task_group() as group:
-        for pod in _detached_pods(session):
-            left = (expiry(pod.annotations) - session.timing.now()).total_seconds()
-            group.start_soon(_conclude, session, pod, max(left, 0))
+        for detached in _find_detached(session, soak):
+            left = (expiry(detached.pod.annotations) - session.now()).total_seconds()
+            group.start_soon(_conclude, session, detached, max(left, 0), math.inf)
         with session.guard():
             await release_expired(session, steering=False)
+    await restore_deletion_costs(session)
 
 
 async def undo_everything(session: Session) -> None:
@@ -32,51 +46,59 @@ async def undo_everything(session: Session) -> None:
     for budget in temporary_budgets(session):
         await withdraw(session, budget, why)
     async with task_group() as group:
-        for pod in _detached_pods(session):
-            group.start_soon(_conclude, session, pod, 0)
+        for detached in _find_detached(session, session.policy.limits.soak):
+            group.start_soon(_conclude, session, detached, 0, session.timing.last_wait)
         with session.guard():
             await set_taints(session, {}, why)
+    await restore_deletion_costs(session)
 
 
-async def release_expired(session: Session, *, steering: bool) -> None:
-    """Steering taints are kept only while this run is `steering`."""
-    now = session.timing.now()
-    kept = {
-        node: mark
-        for node, mark in taint_marks(session).items()
-        if (mark.expires > now if mark.purpose is Purpose.DRAIN else steering)
-    }
-    await set_taints(session, kept, "it has outlived its purpose")
+def _find_detached(session: Session, soak: timedelta) -> list[Detached]:
+    live, found = session.live, []
+    for pod in [p for p in live.cache.store.pods.values() if is_detached(p) and not p.deleting]:
+        lineage = Lineage.trace(live, pod)
+        detached = Detached(session, pod, lineage, _soak_of(session, pod, lineage, soak))
+        detached.agreed = without_keep(detached.agreed)
+        live.moved.add(pod.uid)
+        # Nothing names its replacement. If there is one, it is the ReplicaSet's newest pod.
+        newer = [p for p in lineage.pods if p.uid not in live.claimed and p.created >= pod.created]
+        if newer and lineage.is_full and lineage.replica_set:
+            new = max(newer, key=lambda other: (goes_first(other), other.created))
+            detached.probation = Probation(session, pod, new, lineage.replica_set.spec.template)
+        found.append(detached)
+    return found
 
 
-def _detached_pods(session: Session) -> list[Pod]:
-    pods = session.live.cache.store.pods.values()
-    return [pod for pod in pods if is_detached(pod) and not pod.deleting]
+def _soak_of(session: Session, pod: Pod, lineage: Lineage, default: timedelta) -> float:
+    above = filter(None, (lineage.workload, session.live.namespace(pod.namespace)))
+    for annotations in (pod.annotations, *(one.metadata.annotations for one in above)):
+        with suppress(KeyError, ValueError):
+            return parse_duration(annotations[SOAK]).total_seconds()
+    return default.total_seconds()
 
 
-async def _conclude(session: Session, pod: Pod, patience: float) -> None:
+async def _conclude(session: Session, detached: Detached, patience: float, overtime: float) -> None:
     with session.guard():
-        detached = Detached.found(session, pod)
-        end = await detached.conclude(patience)
+        end = await detached.conclude(patience, overtime)
         _report(session, detached, end)
-        if end.fate is Fate.PUT_BACK:
-            await detached.await_adoption()
-        elif end.fate is Fate.EVICTED:
-            await session.wait(lambda: not session.live.pod(pod), session.timing.lag)
+        if end.fate is Fate.EVICTED:
+            if detached.probation:
+                detached.probation.acquit()
+            await session.wait(lambda: not session.live.pod(detached.pod), session.timing.lag)
 
 
 def _report(session: Session, detached: Detached, end: End) -> None:
-    pod, workload = detached.pod, detached.workload
+    pod, lineage = detached.pod, detached.lineage
     mark = Mark("detached-pod", pod.namespace, pod.name, expiry(pod.annotations))
     if end.fate is Fate.GONE:
         return
     why = end.why or "other pods serve in its place"
     session.changed(mark, action := _ACTIONS.get(end.fate, Action.FAILED), why)
-    if workload and end.fate is not Fate.EVICTED:
-        session.skipped[workload] = Blocked(Reason.BACKOFF, why)
+    if not lineage.parent:
+        return
+    if end.fate is not Fate.EVICTED:
+        session.skipped[lineage.id] = Blocked(Reason.BACKOFF, why)
         if end.failed:
-            session.memory.back_off(Subject.WORKLOAD, workload, why)
-    for owner in pod.owners:
-        if owner.kind == "Deployment":
-            text = f"Pod {pod.name} was left detached by an earlier run; {action}: {why}"
-            session.events.emit_on(pod.namespace, owner, "MoveRecovered", text)
+            session.memory.back_off(Subject.WORKLOAD, lineage.id, why)
+    text = f"Pod {pod.name} was left detached by an earlier run; {action}: {why}"
+    session.events.emit_on(pod.namespace, lineage.parent, "MoveRecovered", text)

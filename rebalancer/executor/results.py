@@ -3,39 +3,41 @@
 from datetime import datetime
 from enum import StrEnum
 
-from rebalancer.planner.plan import Data, Mark, Move, Plan
+from rebalancer.planner.plan import Data, Mark, MoveSummary, Plan
 
 
 class Outcome(StrEnum):
     DONE = "done"  # the replacement is Ready on a good node, and the old pod is gone or going
     SKIPPED = "skipped"  # nothing was touched: the cluster had changed, or a PDB said no
     UNDONE = "undone"  # a surge was given up, and the old pod was put back
+    DISPLACED = "displaced"  # a surge was given up, but its ReplicaSet deleted an original pod
     MISSED = "missed"  # the pod was replaced, on a node that is no better
-    UNREADY = "unready"  # the pod was evicted, and no replacement became Ready in time
-    UNWATCHED = "unwatched"  # the pod was evicted, and the run ended before its replacement started
+    UNREADY = "unready"  # the pod was evicted, and no replacement became Ready and stayed so
+    UNWATCHED = "unwatched"  # the pod was evicted, and the run ended before its replacement was proven
     STRANDED = "stranded"  # a surge could be neither finished nor undone: the next run does that
 
     @property
     def disturbed(self) -> bool:
-        """The old pod was taken down."""
+        """An original pod was taken down."""
         return self not in (Outcome.SKIPPED, Outcome.UNDONE, Outcome.STRANDED)
 
 
 class MoveResult(Data, frozen=True):
-    move: Move
+    move: MoveSummary
     outcome: Outcome
     detail: str = ""  # why, unless it is done
     replacement: str = ""  # the new pod's name
     landed: str = ""  # and its node
     predicted: bool | None = None  # it was one of the likely nodes; None if nothing landed
-    failed: bool = False  # it backs its workload off, and counts towards `limits.failures`
+    failed: bool = False  # it counts towards `limits.failures`, and backs something off
     seconds: float = 0.0
     discarded: int = 0  # replacements that landed badly, and were evicted before they were Ready
+    drifted: bool = False  # a new pod does not run what the old one did
 
 
 class Action(StrEnum):
     ADDED = "added"
-    REMOVED = "removed"  # a taint or a PDB
+    REMOVED = "removed"  # a taint, a PDB or a deletion cost
     FINISHED = "finished"  # a detached pod was evicted
     PUT_BACK = "put-back"  # a detached pod was given back to its ReplicaSet
     FAILED = "failed"  # it is still there
@@ -93,11 +95,14 @@ class Observer:
     def planned(self, plan: Plan) -> None:
         """Before the first move."""
 
-    def move_started(self, move: Move) -> None:
+    def move_started(self, move: MoveSummary) -> None:
         """Always followed by `move_ended`."""
 
-    def move_landed(self, move: Move, node: str) -> None:
+    def move_landed(self, move: MoveSummary, node: str) -> None:
         """The replacement is bound, and is starting."""
+
+    def move_soaking(self, move: MoveSummary) -> None:
+        """The replacement is Ready, and has yet to stay so for the move's soak."""
 
     def move_ended(self, result: MoveResult) -> None:
         pass

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from rebalancer.errors import ClusterError
 from rebalancer.executor.session import Session
 from rebalancer.kube.client import ApiError, OutcomeUnknown
-from rebalancer.planner.plan import Method, Move
+from rebalancer.planner.plan import Method, MoveSummary
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _LOST = {
@@ -33,14 +33,14 @@ class Rights:
     async def may_evict(self, namespace: str) -> bool:
         return await self._allowed("create", "pods/eviction", namespace)
 
-    async def check_methods(self, move: Move) -> None:
+    async def check_methods(self, move: MoveSummary) -> None:
         session, surge = self._session, move.method is Method.SURGE
         if surge and not await self._allowed("patch", "pods", move.namespace):
             turn_off(session, "surge", _missing("patch pods"))
         if move.steer and not await self._allowed("patch", "nodes"):
             turn_off(session, "steer", _missing("patch nodes"))
 
-    async def check_plan(self, moves: list[Move]) -> None:
+    async def check_plan(self, moves: list[MoveSummary]) -> None:
         """Before the first move, so that no node is half emptied for want of a right."""
         for move in moves:
             await self.check_methods(move)

@@ -13,18 +13,17 @@ import anyio.to_thread
 
 from rebalancer.cluster.kinds import LEASE_NAME
 from rebalancer.errors import ClusterError
-from rebalancer.executor.api import Api
+from rebalancer.executor.api import Api, Document
 from rebalancer.executor.events import Events
+from rebalancer.executor.ledger import Ledger
 from rebalancer.executor.live import Live
 from rebalancer.executor.memory import MemoryKeeper
-from rebalancer.executor.results import Action, Ending, MarkChange, MoveResult, Observer, Outcome
+from rebalancer.executor.results import Ending, Observer
 from rebalancer.executor.timing import Timing
 from rebalancer.kube.cache import WatchCache
-from rebalancer.kube.client import Client
+from rebalancer.kube.client import Client, api_path
 from rebalancer.kube.lease import hold_lease
 from rebalancer.kube.tasks import alongside, task_group
-from rebalancer.planner.plan import Mark
-from rebalancer.planner.reasons import Blocked
 from rebalancer.policy.schema import Policy
 
 T = TypeVar("T")
@@ -35,26 +34,23 @@ class Halted(Exception):
     """The run is ending, so work that changes nothing was dropped."""
 
 
-class Session:
+class Session(Ledger):
     """No step is cancelled half-way. A step sees `halted`, and puts things back by itself."""
+
+    memory: MemoryKeeper
 
     def __init__(
         self, client: Client, cache: WatchCache, policy: Policy, observer: Observer, timing: Timing
     ) -> None:
-        self.client, self.policy, self.observer, self.timing = client, policy, observer, timing
+        self.client, self.timing = client, timing
         self.identity = f"{socket.gethostname()}-{os.getpid()}"
         self.api = Api(client, timing)
+        super().__init__(policy, observer, MemoryKeeper(self.api, cache.store, timing), timing.now)
         self.live = Live(cache, timing)
         self.events = Events(self.api, timing, self.identity, self.note)
-        self.moves: list[MoveResult] = []
-        self.changes: list[MarkChange] = []
-        self.notes: list[str] = []
-        self.skipped: dict[str, Blocked] = {}  # workloads that are left alone for this run
         self.steered: set[str] = set()  # nodes that this run has given a steering taint
-        self.left: set[str] = set()  # nodes that it has steered a pod off
+        self.may_set_owners = True  # until the API server refuses an owner reference
         self.began = False  # the Lease was taken
-        self.ending: Ending | None = None  # once set, no move starts
-        self.why = ""
         self.halted_at = math.inf  # once past, moves under way are cut short too
         self._droppable: set[anyio.CancelScope] = set()
         self._crash: Exception | None = None
@@ -63,34 +59,17 @@ class Session:
     def halted(self) -> bool:
         return self.halted_at < math.inf
 
-    @property
-    def failed(self) -> bool:
-        return (
-            self.ending in (Ending.ERROR, Ending.FAILURES)
-            or any(result.outcome is Outcome.STRANDED for result in self.moves)
-            or any(change.action is Action.FAILED for change in self.changes)
-        )
-
-    def stop(self, ending: Ending, why: str) -> None:
-        """The first cause is the one reported, but none hides an error."""
-        if self.ending is None or (ending is Ending.ERROR and self.ending is not Ending.ERROR):
-            self.ending, self.why = ending, why
-
     def halt(self, ending: Ending, why: str) -> None:
         self.stop(ending, why)
         self.halted_at = min(self.halted_at, anyio.current_time())
         for scope in self._droppable:
             scope.cancel()
 
-    def note(self, note: str) -> None:
-        if note not in self.notes:
-            self.notes.append(note)
-            self.observer.noted(note)
-
-    def changed(self, mark: Mark, action: Action, detail: str) -> None:
-        if (change := MarkChange(mark, action, detail)) not in self.changes:
-            self.changes.append(change)
-            self.observer.mark_changed(change)
+    async def read(self, kind: str, namespace: str, name: str) -> Document | None:
+        """The whole object, from the API server itself."""
+        root, _, resource = self.live.cache.store.kinds[kind].path.rpartition("/")
+        scope = api_path("/namespaces/{}", namespace) if namespace else ""
+        return await self.api.find(f"{root}{scope}/{resource}", name)
 
     @contextmanager
     def guard(self) -> Iterator[None]:
@@ -141,7 +120,7 @@ class Session:
         home = self.live.cache.store.home
         async with hold_lease(self.client, home, LEASE_NAME, self.identity, self.timing.lease):
             self.began = True
-            self.memory = MemoryKeeper(self.api, self.live.cache.store, self.timing)
+            self.memory.reload()
             body, done = anyio.CancelScope(shield=True), anyio.Event()
             async with alongside(self.events.deliver), task_group() as group:
                 group.start_soon(self._notice_cancellation, body, done)

@@ -1,7 +1,6 @@
 """Our one soft taint, on the nodes that a pod is steered away from or that are being freed."""
 
 from collections.abc import Mapping
-from datetime import timedelta
 
 import anyio
 import msgspec
@@ -10,6 +9,7 @@ from rebalancer.cluster.marks import TAINT_KEY, Purpose, TaintMark, taint_mark
 from rebalancer.cluster.objects import Node
 from rebalancer.errors import ClusterError
 from rebalancer.executor.api import Document, is_gone, is_refusal, may_pass, version_guard
+from rebalancer.executor.holds import TaintWish, unexpired_taints, wanted_taints
 from rebalancer.executor.results import Action
 from rebalancer.executor.rights import turn_off
 from rebalancer.executor.session import Session
@@ -17,7 +17,6 @@ from rebalancer.kube.client import api_path
 from rebalancer.kube.tasks import task_group
 from rebalancer.planner.plan import Mark
 
-STEER_FOR = timedelta(minutes=15)
 _AT_ONCE = 16
 
 
@@ -26,8 +25,14 @@ def taint_marks(session: Session) -> dict[str, TaintMark]:
     return {node.name: mark for node in tainted if (mark := taint_mark(node))}
 
 
-def mark_for(session: Session, purpose: Purpose, lasting: timedelta) -> TaintMark:
-    return TaintMark(purpose, (session.timing.now() + lasting).replace(microsecond=0))
+async def reconcile_taints(session: Session, wish: TaintWish) -> bool:
+    wanted = wanted_taints(taint_marks(session), wish, session.now(), paused=session.live.paused)
+    return await set_taints(session, wanted, "the node is no longer being freed")
+
+
+async def release_expired(session: Session, *, steering: bool) -> None:
+    kept = unexpired_taints(taint_marks(session), session.now(), steering=steering)
+    await set_taints(session, kept, "it has outlived its purpose")
 
 
 async def set_taints(session: Session, wanted: Mapping[str, TaintMark], why: str) -> bool:

@@ -35,7 +35,7 @@ class LeaseHeld(ClusterError):
 
 class LeaseLost(ClusterError):
     def __init__(self, lease: str, why: str) -> None:
-        super().__init__(f"lost the Lease {lease} ({why}): the next run finishes what is left")
+        super().__init__(f"lost the Lease {lease} ({why})")
 
 
 @dataclass(frozen=True, slots=True)

@@ -29,9 +29,10 @@ from rebalancer.words import count, moment, span
 # The worst first.
 OUTCOMES = {
     Outcome.STRANDED: ("Left for the next run to finish or undo", Tone.BAD),
-    Outcome.UNREADY: ("Evicted, and no replacement became Ready", Tone.BAD),
+    Outcome.UNREADY: ("Evicted, and no replacement stayed Ready", Tone.BAD),
+    Outcome.DISPLACED: ("Given up, but an original pod went in place of the new one", Tone.BAD),
     Outcome.MISSED: ("Landed somewhere no better", Tone.WARN),
-    Outcome.UNWATCHED: ("Evicted, and the run ended before the replacement started", Tone.WARN),
+    Outcome.UNWATCHED: ("Evicted, and the run ended before the replacement was proven", Tone.WARN),
     Outcome.UNDONE: ("Given up and undone", Tone.WARN),
     Outcome.SKIPPED: ("Not started", Tone.QUIET),
     Outcome.DONE: ("Done", Tone.GOOD),

@@ -24,7 +24,7 @@ def scheduler_that_sends_all_to(node):
 def test_a_rule_that_cannot_be_seen_costs_one_attempt_and_then_a_lasting_back_off(cluster):
     world = World()
     world.nodes("n1", "n2")
-    world.deployment("web", on=["n1"] * 4, cpu=0.5)
+    world.deployment("web", on=["n1"] * 4, cpu=0.5, strategy=runs.EVICTS)
     cluster.load(world, scheduler_config=scheduler_that_sends_all_to("n1"))
 
     first = runs.run(cluster)

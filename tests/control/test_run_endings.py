@@ -2,21 +2,18 @@
 
 import math
 import signal
-from dataclasses import replace
 
 import anyio
 import msgspec
 import pytest
 
 from rebalancer.executor.results import Ending, Outcome
-from rebalancer.kube.lease import LeaseHeld, LeaseTiming
+from rebalancer.kube.lease import LeaseHeld
 from rebalancer.policy.values import Duration
 from testbed import runs
 from testbed.proxy import Fault, FaultProxy
 from testbed.runs import first_pod
 from testbed.world import World
-
-BRIEF_LEASE = replace(runs.QUICK, lease=LeaseTiming(duration=3, deadline=2, retry=0.3))
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +83,7 @@ def test_a_run_that_loses_its_lease_writes_no_more_and_the_next_waits_that_out(i
             proxy.inject(Fault.ERROR, lambda call: call.is_lease, math.inf)
 
         observer = runs.watching(move_landed=cut_off)
-        result = run_on(proxy, app, observer=observer, timing=BRIEF_LEASE)
+        result = run_on(proxy, app, observer=observer, timing=runs.BRIEF_LEASE)
 
     assert (result.ending, result.exit_code) == (Ending.ERROR, 1)
     assert "lost the Lease" in result.why
@@ -103,7 +100,7 @@ def test_of_two_runs_that_start_at_once_only_one_moves_the_pod(intruders):
         try:
             request = runs.only("twice")
             ends.append(
-                await runs.run_async(intruders, runs.SYSTEM_POOL, request, None, BRIEF_LEASE)
+                await runs.run_async(intruders, runs.SYSTEM_POOL, request, None, runs.BRIEF_LEASE)
             )
         except LeaseHeld as held:
             ends.append(held)

@@ -27,7 +27,7 @@ POLICY = Policy(protections=Protections(lift=(Protection.YOUNG, Protection.BACKO
 
 
 def busy_world(random):
-    """It calls for evictions, surges, steering, a drain and a hand-over."""
+    """It calls for evictions, surges, an undo, steering, a drain and a hand-over."""
     world = World()
     world.node("tainted", pool="old", taints=["retired:NoSchedule"])
     world.nodes("kept-1", "kept-2", "spare", "empty", pool="scaled")
@@ -40,6 +40,7 @@ def busy_world(random):
         world.deployment(app, on=homes, strategy=strategy)
         if random.random() < 0.5:
             world.pdb(app, minAvailable=1)
+    world.deployment("restarts", on=["spare"], annotations={"rebalancer/soak": "20s"})
     world.autoscaler(scaled=1)
     return world
 
@@ -83,6 +84,8 @@ UPHEAVALS = [lose_a_node, delete_a_deployment, lose_the_connection] * 3 + [resta
 def test_faults_cause_no_outage_and_the_next_run_leaves_nothing_behind(cluster, seed):
     random, robbed = Random(seed), set()
     cluster.load(world := busy_world(random))
+    relapse = [(0.3, "Ready"), (0.8, "Restarted")]
+    cluster.kubelets.life = lambda pod: app_of(pod) == "restarts" and relapse
 
     with FaultProxy(cluster.kubeconfig, seed=seed, rates=RATES) as proxy:
         upheaval = UPHEAVALS[(seed - 1) % len(UPHEAVALS)]
@@ -115,3 +118,7 @@ def test_faults_cause_no_outage_and_the_next_run_leaves_nothing_behind(cluster, 
     assert runs.cleanup(cluster).exit_code == 0
     assert runs.marks(cluster) == []
     assert cluster.record.outages <= robbed
+    if "restarts" not in robbed:
+        assert [p["metadata"]["name"] for p in cluster.pods("restarts")] == [
+            runs.first_pod("restarts")
+        ]

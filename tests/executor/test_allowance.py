@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from rebalancer.cluster.workloads import Workloads
-from rebalancer.executor.move import start_allowance
+from rebalancer.executor.health import start_allowance
 from rebalancer.policy.schema import Limits
 from testbed.shapes import condition
 from testbed.world import World
@@ -27,4 +27,4 @@ def test_the_wait_for_a_new_pod(took, seconds):
         ready = world.ago(timedelta(days=1, seconds=-span))
         condition(pod, "Ready")["lastTransitionTime"] = ready
     (workload,) = Workloads(world.snapshot()).all
-    assert start_allowance(workload.pods[0], workload, Limits()) == seconds
+    assert start_allowance(workload.pods[0], workload.pods, Limits()) == seconds

@@ -54,12 +54,14 @@ def evicted(module_cluster):
             cluster.api.delete(world.get("Pod", first_pod("vanishes")), gracePeriodSeconds=0)
         elif app == "scaled-up":
             cluster.api.patch(world.get("Deployment", app), {"spec": {"replicas": 4}})
-        if not changed:  # after the wave is planned, and before these two have their turn
-            changed.append(app)
+
+    def started(move):
+        """The move is planned, and has yet to be checked."""
+        if move.workload.endswith("/sibling-fails"):
             cluster.api.patch(f"{path_of(world.pods('sibling-fails')[1])}/status", UNREADY)
+        elif move.workload.endswith("/edited"):
             cluster.api.patch(world.get("Deployment", "edited"), {"spec": {"replicas": 1}})
 
-    changed = []
     policy = Policy(
         limits=runs.limited(start_timeout=4).limits,
         protections=Protections(lift=(Protection.OWNER,)),
@@ -70,7 +72,8 @@ def evicted(module_cluster):
             proxy.inject(
                 fault, lambda call, app=app: call.path.endswith(f"/{first_pod(app)}/eviction")
             )
-        result = runs.run(proxy, policy, timing=replace(runs.QUICK, longest_stop=2))
+        timing, observer = replace(runs.QUICK, longest_stop=2), runs.watching(move_started=started)
+        result = runs.run(proxy, policy, timing=timing, observer=observer)
     by_app = {one.move.workload.rpartition("/")[2]: one for one in result.moves}
     return SimpleNamespace(cluster=cluster, result=result, last=by_app, calls=proxy.calls)
 

@@ -25,6 +25,7 @@ def crowd(module_cluster):
     for when in ("before", "after"):
         for number in range(MOST_WRITES):
             world.deployment(f"surge-{when}-{number}", on=["old"], **lone)
+            world.deployment(f"undo-{when}-{number}", on=["old"], **lone)
             world.deployment(f"steer-{when}-{number}", on=["system", "work"], strategy=runs.EVICTS)
     module_cluster.load(world)
     return module_cluster
@@ -48,6 +49,8 @@ def run_until_killed(cluster, app, when, number):
         return Fault.DROP
 
     with FaultProxy(cluster.kubeconfig) as proxy:
+        if app.startswith("undo"):  # its dry run passes, so both pods are Ready by then
+            proxy.inject(Fault.FORBIDDEN, runs.is_eviction)
         setattr(proxy, f"{when}_write", hook)
         command = [sys.executable, "-m", "testbed.runs", proxy.kubeconfig, app]
         with subprocess.Popen(command, cwd=ROOT) as process:
@@ -84,4 +87,25 @@ def test_the_next_run_finishes_the_move_and_leaves_no_mark(crowd, kind, homes, m
     assert any(write.method == "PATCH" and marking in write.path for write in kills)
     assert any(map(runs.is_eviction, kills))
     assert not crowd.record.outages
-    assert not crowd.record.not_by_eviction
+    assert not [pod for pod in crowd.record.not_by_eviction if pod.startswith(kind)]
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_the_next_run_completes_an_undo_with_the_original_pod_and_no_annotation(crowd, when):
+    kills, decided = [], False
+    for number in range(MOST_WRITES):
+        app = f"undo-{when}-{number}"
+        if not (write := run_until_killed(crowd, app, when, number)):
+            break
+        kills.append(write)
+        crowd.settle(quiet=0.2)
+        decided = any(map(runs.is_setting_cost, kills if when == "after" else kills[:-1]))
+        result = runs.run(crowd, runs.SYSTEM_POOL, request=runs.only("none"))
+        where = f"killed {when} {write.method} {write.path}"
+        assert (result.exit_code, runs.marks(crowd)) == (0, []), where
+        (pod,) = crowd.pods(app)
+        assert pod["metadata"]["name"] == runs.first_pod(app) or not decided, where
+    else:
+        pytest.fail("the move makes more writes than were tried")
+    assert decided
+    assert not crowd.record.outages

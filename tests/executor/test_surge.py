@@ -123,9 +123,9 @@ def test_no_old_version_outlives_a_rollout(surged, app):
     ("app", "why"),
     [
         ("never-ready", "no replacement became Ready"),
-        ("over-quota", "a quota or a limit"),
+        ("over-quota", "exceeded quota"),
         ("no-room", "unschedulable"),
-        ("replacement-killed", "failed or was deleted"),
+        ("replacement-killed", "was deleted"),
     ],
 )
 def test_a_surge_that_cannot_work_is_undone_and_backed_off(surged, app, why):
@@ -144,10 +144,11 @@ def test_a_budget_that_means_never_is_not_got_round(surged):
     assert not surged.cluster.record.disruptions["frozen"]
 
 
-def test_a_surge_is_one_patch_one_eviction_and_one_event(surged):
+def test_a_surge_is_one_dry_run_one_patch_one_eviction_and_one_event(surged):
     writes = [c for c in surged.calls if c.is_write and "plain" in f"{c.path} {c.body}"]
     kinds = [call.path.rpartition("/")[2] for call in writes if "configmaps" not in call.path]
-    assert kinds == [first_pod("plain"), "eviction", "events"]
+    assert kinds == ["eviction", first_pod("plain"), "eviction", "events"]
+    assert writes[0].query == {"dryRun": "All"}
     event = next(call for call in writes if call.path.endswith("/events"))
     assert event.status == 201
     assert (event.body["regarding"]["kind"], event.body["reason"]) == ("Deployment", "Moved")

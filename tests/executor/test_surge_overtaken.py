@@ -1,7 +1,9 @@
 """What a surge relied on changes while its new pod starts."""
 
+from msgspec.structs import replace
+
 from rebalancer.executor.results import Outcome
-from rebalancer.planner.waves import Planner
+from rebalancer.planner.planner import Planner
 from testbed import runs
 from testbed.proxy import FaultProxy
 
@@ -34,11 +36,12 @@ def test_new_pod_is_not_discarded_once_the_old_one_has_stopped_serving(cluster, 
     world.deployment("web", on=["old"])
     cluster.load(world)
     cluster.kubelets.start_delay = 2
-    launch = Planner._launch
+    next_move = Planner.next_move
 
-    def with_tries(planner, proposal):
-        proposal.tries, proposal.sought = 3, planner.board.table.nowhere
-        return launch(planner, proposal)
+    def with_tries(planner, caution):
+        move = next_move(planner, caution)
+        nowhere = move and replace(move.likely, bits=bytes(len(move.likely.bits)))
+        return move and replace(move, placement=replace(move.placement, tries=3, sought=nowhere))
 
     def before_write(call):
         if runs.is_eviction(call) and not cluster.record.evicted:
@@ -46,7 +49,7 @@ def test_new_pod_is_not_discarded_once_the_old_one_has_stopped_serving(cluster, 
             path = f"/api/v1/namespaces/apps/pods/{runs.first_pod('web')}/status"
             cluster.api.patch(path, unready)
 
-    monkeypatch.setattr(Planner, "_launch", with_tries)
+    monkeypatch.setattr(Planner, "next_move", with_tries)
     with FaultProxy(cluster.kubeconfig) as proxy:
         proxy.before_write = before_write
         result = runs.run(proxy)

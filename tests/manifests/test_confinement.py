@@ -2,6 +2,7 @@
 
 import pytest
 
+from rebalancer.cluster.marks import GOES_FIRST
 from testbed.api import Api, ApiError
 from testbed.chart import ACCOUNT, install
 from testbed.world import World
@@ -9,6 +10,7 @@ from testbed.world import World
 OURS = {"key": "rebalancer/avoid", "value": "steer-1", "effect": "PreferNoSchedule"}
 THEIRS = {"key": "dedicated", "value": "db", "effect": "NoSchedule"}
 HASH, DETACHED, EXPIRES = "pod-template-hash", "rebalancer/detached", "rebalancer/expires"
+COST = "controller.kubernetes.io/pod-deletion-cost"
 LATER = "2100-01-01T00:00:00Z"
 NODE, PODS = "/api/v1/nodes/a", "/api/v1/namespaces/apps/pods"
 BUDGETS = "/apis/policy/v1/namespaces/kube-system/poddisruptionbudgets"
@@ -17,10 +19,11 @@ LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
 
 world = World()
 world.node("a", taints=[THEIRS])
-deployment = world.deployment("web", ["a", "a"], annotations={"note": "x"})
+deployment = world.deployment("web", ["a"] * 3, annotations={"note": "x"})
 world.pod("bare", "a")
 world.pdb("dns", namespace="kube-system", maxUnavailable=1)
-attached, detached = (p["metadata"] for p in world.all("Pod")[:2])
+attached, detached, cheap = (p["metadata"] for p in world.all("Pod")[:3])
+cheap["annotations"][COST] = GOES_FIRST
 digest = attached["labels"][HASH]
 owner = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
 owner["uid"] = deployment["metadata"]["uid"]
@@ -47,6 +50,11 @@ def put_back(labels=None, **meta):
     return "PATCH", f"{PODS}/{detached['name']}", {"metadata": meta}
 
 
+def cost(value, name=attached["name"], spec=None, annotations=None, **meta):
+    meta["annotations"] = {COST: value} | (annotations or {})
+    return "PATCH", f"{PODS}/{name}", {"metadata": meta, "spec": spec or {}}
+
+
 def budget(labels=None, path=BUDGETS, **spec):
     labels = {"rebalancer/temporary": "true"} if labels is None else labels
     meta = {"name": "new", "labels": labels, "annotations": {EXPIRES: LATER}}
@@ -64,7 +72,11 @@ TOLERANT = {"tolerations": [*SPEC["tolerations"], {"key": "dedicated", "operator
 ALLOWED = {
     "its own taint": taints(THEIRS, OURS),
     "detach": detach(),
+    "detach with no new owner": detach(ownerReferences=attached["ownerReferences"]),
     "put back": put_back(),
+    "its deletion cost": cost(GOES_FIRST),
+    "its deletion cost removed": cost(None, cheap["name"]),
+    "the pod's own cost restored": cost("7", cheap["name"]),
     "its own budget": budget(),
     "its memory": ("POST", CONFIG_MAPS, {"metadata": {"name": "rebalancer-memory"}}),
     "its lease": ("POST", LEASES, {"metadata": {"name": "rebalancer"}}),
@@ -95,6 +107,13 @@ REFUSED = {
     "put back with wrong hash": (put_back({HASH: "other"}), ON_POD),
     "put back with label": (put_back({"app": "db"}), ON_POD),
     "put back with owner": (put_back(ownerReferences=attached["ownerReferences"]), ON_POD),
+    "another cost": (cost("-1"), ON_POD),
+    "cost on a pod of no ReplicaSet": (cost(GOES_FIRST, "bare"), ON_POD),
+    "cost with image": (cost(GOES_FIRST, spec=IMAGE), ON_POD),
+    "cost with label": (cost(GOES_FIRST, labels={"x": "y"}), ON_POD),
+    "cost with annotation": (cost(GOES_FIRST, annotations={"note": "y"}), ON_POD),
+    "cost removed with owner": (cost(None, cheap["name"], ownerReferences=None), ON_POD),
+    "detach with cost": (detach(annotations={COST: GOES_FIRST}), ON_POD),
     "unmarked budget": (budget(labels={}), ON_BUDGET),
     "budget that blocks": (budget(maxUnavailable=0), ON_BUDGET),
     "budget on everything": (budget(selector={}), ON_BUDGET),

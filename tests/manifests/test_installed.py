@@ -40,7 +40,7 @@ def work_for_every_method():
     world.nodes("a", "b", "c")
     world.pod("anchor-a", "a", cpu=2)
     world.pod("anchor-b", "b", cpu=2)
-    world.deployment("web", ["a", "b", "c", "c"], strategy={"maxUnavailable": 1})
+    world.deployment("web", ["a", "b", "c", "c"], strategy={"maxSurge": 0, "maxUnavailable": 1})
     world.deployment("lone", ["c"])
     world.deployment("dns", ["a", "c"], namespace="kube-system")
     world.autoscaler(default=1)

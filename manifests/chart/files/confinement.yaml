@@ -28,15 +28,21 @@ variables:
       variables.changedSpec.all(k, k == 'tolerations' && variables.new.spec.tolerations.all(t,
         t in variables.old.spec.?tolerations.orValue([])
         || (t.key == 'node.kubernetes.io/memory-pressure' && t.effect == 'NoSchedule')))
+  - name: changedNotes
+    expression: >-
+      variables.newNotes.filter(k, !(k in variables.oldNotes) || variables.oldNotes[k] != variables.newNotes[k])
+      + variables.oldNotes.filter(k, !(k in variables.newNotes))
+  - name: inReplicaSet
+    expression: variables.oldOwners.exists(o, o.kind == 'ReplicaSet' && o.?controller.orValue(false))
   - name: detaches
     expression: >-
       'pod-template-hash' in variables.oldLabels && !('pod-template-hash' in variables.newLabels)
       && 'rebalancer/detached' in variables.newNotes && 'rebalancer/expires' in variables.newNotes
       && variables.newNotes['rebalancer/detached'] == variables.oldLabels['pod-template-hash']
-      && size(variables.removedOwners) == 0 && size(variables.addedOwners) == 1
+      && size(variables.removedOwners) == 0 && size(variables.addedOwners) <= 1
       && variables.addedOwners.all(o, o.kind == 'Deployment'
-        && !o.?controller.orValue(false) && !o.?blockOwnerDeletion.orValue(false)
-        && variables.oldOwners.exists(c, c.kind == 'ReplicaSet' && c.?controller.orValue(false)))
+        && !o.?controller.orValue(false) && !o.?blockOwnerDeletion.orValue(false))
+      && variables.inReplicaSet
   - name: putsBack
     expression: >-
       'rebalancer/detached' in variables.oldNotes && 'pod-template-hash' in variables.newLabels
@@ -44,6 +50,13 @@ variables:
       && !('rebalancer/detached' in variables.newNotes) && !('rebalancer/expires' in variables.newNotes)
       && size(variables.addedOwners) == 0
       && variables.removedOwners.all(o, o.kind == 'Deployment' && !o.?controller.orValue(false))
+  # To undo a surge, the new pod gets this one cost. If it stays after all, it gets its own back.
+  - {name: cost, expression: "'controller.kubernetes.io/pod-deletion-cost'"}
+  - name: changesCost
+    expression: >-
+      variables.changedMetadata.all(k, k == 'annotations') && variables.changedNotes.all(k, k == variables.cost)
+      && (variables.oldNotes[?variables.cost].orValue('') == '-2147483641'
+        || (variables.newNotes[?variables.cost].orValue('') == '-2147483641' && variables.inReplicaSet))
 validations:
   - message: on a node, the rebalancer may change only its own PreferNoSchedule taint
     reason: Forbidden
@@ -52,18 +65,16 @@ validations:
       && variables.changedSpec.all(k, k == 'taints')
       && variables.newTaints.filter(t, t.key != 'rebalancer/avoid' || t.effect != 'PreferNoSchedule')
       == variables.oldTaints.filter(t, t.key != 'rebalancer/avoid' || t.effect != 'PreferNoSchedule'))
-  - message: the rebalancer may only detach a pod from its ReplicaSet, or put it back
+  - message: the rebalancer may only detach a pod from its ReplicaSet, put it back, or mark its replacement to go
     reason: Forbidden
     expression: >-
-      variables.resource != 'pods' || (variables.samePodSpec
-      && variables.changedMetadata.all(k, k in ['labels', 'annotations', 'ownerReferences'])
+      variables.resource != 'pods' || (variables.samePodSpec && (variables.changesCost || (
+      variables.changedMetadata.all(k, k in ['labels', 'annotations', 'ownerReferences'])
       && variables.newLabels.all(k, k == 'pod-template-hash'
         || (k in variables.oldLabels && variables.oldLabels[k] == variables.newLabels[k]))
       && variables.oldLabels.all(k, k == 'pod-template-hash' || k in variables.newLabels)
-      && variables.newNotes.all(k, k in ['rebalancer/detached', 'rebalancer/expires']
-        || (k in variables.oldNotes && variables.oldNotes[k] == variables.newNotes[k]))
-      && variables.oldNotes.all(k, k in ['rebalancer/detached', 'rebalancer/expires'] || k in variables.newNotes)
-      && (variables.detaches || variables.putsBack))
+      && variables.changedNotes.all(k, k in ['rebalancer/detached', 'rebalancer/expires'])
+      && (variables.detaches || variables.putsBack))))
   - message: the rebalancer may touch only its own temporary PodDisruptionBudgets
     reason: Forbidden
     expression: >-

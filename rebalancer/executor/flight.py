@@ -1,0 +1,83 @@
+"""A move under way, as the window of moves and the code that makes it both see it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum, auto
+from typing import Any
+
+from msgspec.structs import replace
+
+from rebalancer.cluster.pods import Pod
+from rebalancer.executor.health import Trouble
+from rebalancer.executor.results import MoveResult, Outcome
+from rebalancer.planner.move import Move, Verdict
+from rebalancer.planner.reasons import Blocked
+
+
+class Phase(IntEnum):
+    """A move that goes wrong jumps to the last."""
+
+    LAUNCHING = auto()  # no other move starts, so that the next prediction sees this landing
+    STARTING = auto()  # the replacement is bound, or none is expected
+    READY = auto()
+    PROVEN = auto()  # the replacement has stayed Ready for long enough
+    ENDED = auto()
+
+
+@dataclass
+class Skip(Exception):
+    """The move does not start. Unless `lasting`, a fresh plan may make it again."""
+
+    blocked: Blocked
+    lasting: bool = False
+
+
+class Flight:
+    def __init__(self, move: Move, listener: Callable[["Flight"], None]) -> None:
+        self.move, self.listeners = move, [listener]
+        self.phase = Phase.LAUNCHING
+        self.result = MoveResult(move.summary(), Outcome.SKIPPED)
+        self.new: Pod | None = None  # the replacement, as it was last seen
+        self.verdict: Verdict | None = None
+        self.skip: Skip | None = None
+        self.trouble: Trouble | None = None  # why the replacement did not prove itself
+        self.drift = ""  # how a new pod differs from the old one
+
+    def advance(self, phase: Phase) -> None:
+        if phase > self.phase:
+            self.phase = phase
+            for listener in self.listeners:
+                listener(self)
+
+    def land(self, new: Pod | None) -> None:
+        """`new` is None where the move expects no replacement."""
+        if new:
+            self.new, self.verdict = new, self.move.judge(new)
+            self.amend(replacement=new.name, landed=new.node, predicted=self.verdict.predicted)
+        self.advance(Phase.STARTING)
+
+    @property
+    def miss(self) -> str:
+        """What is wrong with where the replacement landed, or ""."""
+        if not self.verdict or self.verdict.good:
+            return ""
+        if self.verdict.selector_missing:
+            return "its replacement did not get the namespace's node selector"
+        return f"its replacement landed on {self.result.landed}, not {self.move.target}"
+
+    @property
+    def miss_is_failure(self) -> bool:
+        """A missing selector backs off the namespace, and not the workload."""
+        return not (self.verdict and self.verdict.selector_missing)
+
+    def set_replaced(self) -> None:
+        if self.miss:
+            self.set(Outcome.MISSED, self.miss, failed=self.miss_is_failure)
+        else:
+            self.set(Outcome.DONE, self.drift)
+
+    def set(self, outcome: Outcome, detail: str = "", *, failed: bool = False) -> None:
+        self.amend(outcome=outcome, detail=detail, failed=failed, drifted=bool(self.drift))
+
+    def amend(self, **fields: Any) -> None:
+        self.result = replace(self.result, **fields)

@@ -1,0 +1,225 @@
+"""The loop of a run: keeps a window of moves in flight, and starts another as one ends.
+
+It does no I/O of its own. A `Driver` makes the moves, on a cluster or in a simulation.
+"""
+
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from functools import partial
+from typing import Protocol, TypeVar
+
+from msgspec.structs import replace
+
+from rebalancer.cluster.memory import Drift, Landing, Placed, Shortfall, Subject
+from rebalancer.cluster.snapshot import Snapshot
+from rebalancer.executor.flight import Flight, Phase
+from rebalancer.executor.health import restarts
+from rebalancer.executor.holds import TaintWish
+from rebalancer.executor.ledger import Ledger
+from rebalancer.executor.pace import Pace
+from rebalancer.executor.results import Outcome
+from rebalancer.executor.review import WATCHED_FOR, note_shortfall, reviewed
+from rebalancer.planner.move import Caution, Move
+from rebalancer.planner.plan import HandOver, Hold
+from rebalancer.planner.planner import Planner, in_flight
+from rebalancer.planner.reasons import Blocked, Reason
+
+T = TypeVar("T")
+_MOST_SKIPS = 3  # of one workload in a run, because the cluster had changed
+_LEAST_AGE = timedelta(seconds=10)  # of the planner's picture, before it is renewed for its age
+_AGE_PER_COST = 10  # so that renewing it takes a tenth of a large cluster's run at most
+
+
+class Driver(Protocol):
+    most_moves: int  # that it can undo in time
+
+    async def observe(self) -> Snapshot:
+        """The cluster as it is now, once the memory is saved and expired marks are removed."""
+
+    async def think(self, work: Callable[[], T]) -> T:
+        """Calls the planner."""
+
+    async def launch(self, flight: Flight) -> None:
+        """Returns once it is past `Phase.LAUNCHING`. The move then goes on by itself."""
+
+    async def wait(self) -> None:
+        """Until a move has advanced."""
+
+    async def hand_over(
+        self, taints: TaintWish, holds: Sequence[Hold], budgets: Sequence[HandOver]
+    ) -> None:
+        """Leaves exactly these marks on the cluster, and remembers the emptied nodes."""
+
+
+class Window:
+    def __init__(self, ledger: Ledger, driver: Driver, planner: Planner) -> None:
+        self._ledger, self._driver, self._planner = ledger, driver, planner
+        self._pace = Pace(ledger)
+        self._flights: dict[str, Flight] = {}  # by the old pod's uid, until the planner is told
+        self._nodes = 0
+        self._stale = True  # the planner's picture of the cluster is no longer true
+        self._untouched = False  # no move has started or ended since that picture was taken
+        self._renew_at = ledger.now()
+        self._asked: Caution | None = None  # under which the planner last had no move to give
+        self._left: set[str] = set()  # nodes that have lost a pod since the last hand-over
+        self._spoilt: set[str] = set()  # nodes that a pod has failed to leave, since the picture
+
+    async def run(self) -> None:
+        """Returns once nothing is left to move, or the run is ending and no move is under way."""
+        ledger, planner = self._ledger, self._planner
+        while True:
+            await self._report_endings()
+            if not ledger.ending and await self._start_one():
+                continue
+            if any(flight.phase is Phase.ENDED for flight in self._flights.values()):
+                continue
+            if self._flights:
+                await self._driver.wait()
+            elif ledger.ending or self._untouched:
+                break
+            else:
+                self._stale = True
+        if self._left:
+            await self._hand_over()
+        if not self._stale and (hot := dict(planner.hot)) != ledger.memory.current().hot:
+            ledger.memory.edit(lambda memory: replace(memory, hot=hot))
+        self._pace.explain()
+
+    async def _start_one(self) -> bool:
+        """False if nothing can start until a move has advanced."""
+        ledger, planner, flights = self._ledger, self._planner, self._flights.values()
+        self._stale |= ledger.policy is not planner.policy
+        most = in_flight(ledger.policy, self._nodes)
+        if not self._pace.has_room(flights, most, self._driver.most_moves):
+            return False
+        if not self._stale and self._asked == self._pace.caution(flights):
+            return False
+        began = ledger.now()
+        if renewing := self._stale or began >= self._renew_at:
+            await self._observe()
+            if ledger.ending:
+                return False
+        caution = self._pace.caution(flights)
+        for workload, blocked in ledger.skipped.items():
+            planner.skip(workload, blocked)
+        move = await self._driver.think(partial(planner.next_move, caution))
+        if renewing:
+            self._renew_at = ledger.now() + max(_LEAST_AGE, _AGE_PER_COST * (ledger.now() - began))
+        self._asked = None if move else caution
+        if move:
+            await self._launch(move)
+        if not move or self._has_emptied_a_node(move):
+            await self._hand_over()
+        return move is not None or self._asked != self._pace.caution(flights)
+
+    async def _observe(self) -> None:
+        ledger, planner = self._ledger, self._planner
+        self._stale, self._untouched, self._spoilt = False, True, set()
+        snapshot = reviewed(ledger, await self._driver.observe())
+        planner.policy, self._nodes = ledger.policy, len(snapshot.nodes)
+        await self._driver.think(partial(planner.observe, snapshot, ledger.now()))
+
+    async def _launch(self, move: Move) -> None:
+        flight = self._flights[move.uid] = Flight(move, self._notice)
+        self._untouched = False
+        await self._driver.launch(flight)
+        if flight.new or (not move.target and flight.result.outcome.disturbed):
+            await self._driver.think(partial(self._planner.landed, move, flight.new))
+        else:
+            await self._report_endings()
+
+    async def _report_endings(self) -> None:
+        for flight in [one for one in self._flights.values() if one.phase is Phase.ENDED]:
+            del self._flights[flight.move.uid]
+            self._asked, self._untouched = None, False
+            outcome = flight.result.outcome
+            made = outcome.disturbed and outcome is not Outcome.DISPLACED
+            await self._driver.think(partial(self._planner.ended, flight.move, made))
+            if outcome is Outcome.DONE:
+                self._left.add(flight.move.source)
+            else:
+                self._spoilt.add(flight.move.source)
+                self._stale |= not (flight.skip and flight.skip.lasting)
+
+    def _has_emptied_a_node(self, move: Move) -> bool:
+        busy = {flight.move.source for flight in self._flights.values()}
+        return any(node in move.placement.holds for node in self._left - busy)
+
+    async def _hand_over(self) -> None:
+        """Leaves the emptied nodes to the autoscaler, whatever is still moving elsewhere."""
+        planner = self._planner
+        holds, budgets = await self._driver.think(lambda: (planner.holds(), planner.hand_overs()))
+        busy = {flight.move.source for flight in self._flights.values()} | self._spoilt
+        holds = [replace(hold, emptied=hold.emptied and hold.node not in busy) for hold in holds]
+        budgets = [budget for budget in budgets if not busy.issuperset(budget.nodes)]
+        emptied = {hold.node for hold in holds if hold.emptied} & self._left
+        self._left &= busy
+        taints = TaintWish(planner.steering, [hold.node for hold in holds], emptied)
+        await self._driver.hand_over(taints, holds, budgets)
+
+    def _notice(self, flight: Flight) -> None:
+        """Called as soon as a move advances, which may be while the planner is thinking."""
+        if flight.phase is Phase.ENDED:
+            self._record(flight)
+        elif flight.phase is Phase.STARTING:
+            self._judge_landing(flight)
+        elif flight.new:
+            self._pace.saw_ready(flight.new.node)
+            if flight.phase is Phase.PROVEN:
+                self._pace.saw_proof()
+
+    def _judge_landing(self, flight: Flight) -> None:
+        ledger, move = self._ledger, flight.move
+        if flight.miss:
+            self._stale = True
+            ledger.skipped[move.workload] = Blocked(Reason.BACKOFF, flight.miss)
+        if flight.verdict and flight.verdict.selector_missing:
+            self._stale = True
+            why = "the API server does not give new pods the namespace's node selector"
+            ledger.memory.back_off(Subject.NAMESPACE, move.namespace, why)
+            ledger.note(
+                f"Pods of namespace {move.namespace} stay: {why}. Turn on its PodNodeSelector "
+                "admission plugin, or put the selector in the workloads"
+            )
+
+    def _record(self, flight: Flight) -> None:
+        ledger, move, result = self._ledger, flight.move, flight.result
+        ledger.moves.append(result)
+        if flight.skip:
+            skips = sum(
+                r.move.workload == move.workload and r.outcome is Outcome.SKIPPED
+                for r in ledger.moves
+            )
+            if flight.skip.lasting or skips >= _MOST_SKIPS:
+                ledger.skipped[move.workload] = flight.skip.blocked
+        elif result.outcome not in (Outcome.DONE, Outcome.SKIPPED):
+            ledger.skipped[move.workload] = Blocked(Reason.BACKOFF, result.detail)
+        if flight.drift:
+            self._record_drift(flight)
+        if result.outcome.disturbed:
+            self._record_disturbance(flight)
+        if result.failed:
+            self._pace.saw_failure(flight)
+
+    def _record_drift(self, flight: Flight) -> None:
+        ledger, move = self._ledger, flight.move
+        drift = {move.workload: Drift(move.owner.revision, flight.drift, ledger.now())}
+        ledger.memory.edit(lambda memory: replace(memory, drifted=memory.drifted | drift))
+        self._stale = True
+        if flight.result.outcome.disturbed:
+            ledger.note(f"A new pod of {move.workload} differs from the old one: {flight.drift}")
+
+    def _record_disturbance(self, flight: Flight) -> None:
+        ledger, move, result, now = self._ledger, flight.move, flight.result, self._ledger.now()
+        old, new = move.preconditions.pod, flight.new
+        landing = Landing(move.workload, move.source, result.landed, now, move.goal)
+        ledger.memory.edit(lambda m: replace(m, landings=[*m.landings, landing]))
+        if not old.ready:
+            return
+        if result.outcome in (Outcome.UNREADY, Outcome.UNWATCHED) and old.owner:
+            ready = len(move.preconditions.siblings) + 1
+            note_shortfall(ledger, Shortfall(move.workload, old.owner, ready))
+        # A program that was crashing before its move is not crashing because of it.
+        if new and not result.failed and not (old.restarted and now - old.restarted < WATCHED_FOR):
+            placed = Placed(move.workload, new.name, new.uid, restarts(new), now)
+            ledger.memory.edit(lambda m: replace(m, placed=[*m.placed, placed]))

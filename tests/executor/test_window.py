@@ -1,0 +1,107 @@
+"""The window of moves, over simulated time."""
+
+from collections import Counter
+
+import pytest
+
+from rebalancer.cluster.memory import Subject
+from rebalancer.executor.flight import Phase
+from rebalancer.executor.health import Symptom, Trouble
+from rebalancer.executor.results import Ending, Outcome
+from testbed import runs
+from testbed.simulation import play
+from testbed.world import World
+
+
+def crowd(apps, replicas=1, nodes=10):
+    world = World()
+    world.node("old", cpu=64, memory=256, taints=["retired:NoSchedule"])
+    world.nodes(*(f"new-{number}" for number in range(nodes)), cpu=64, memory=256)
+    for number in range(apps):
+        world.deployment(f"app-{number:02}", on=["old"] * replicas, cpu=0.5)
+    return world
+
+
+def played(world, start=lambda pod: (2, None), most_moves=1000, **limits):
+    return play(
+        world.snapshot(), runs.limited(**limits), world.now, start=start, most_moves=most_moves
+    )
+
+
+def most_at_once(run, first, last):
+    spans = [(times[first], times.get(last, times[Phase.ENDED])) for times in run.times.values()]
+    return max(sum(began <= at < ended for began, ended in spans) for at, _ in spans)
+
+
+def test_it_begins_with_as_many_moves_as_may_fail_and_doubles_them():
+    run = played(crowd(45))
+    proven = sorted({times[Phase.PROVEN] for times in run.times.values()})
+    rounds = Counter(sum(at <= t[Phase.STARTING] for at in proven) for t in run.times.values())
+    assert (rounds[0], rounds[1]) == (3, 6)
+    assert len(run.moves) == 45
+
+
+@pytest.mark.parametrize(("most_moves", "detached"), [(1000, 6), (4, 4)])
+def test_soaking_moves_stand_beside_the_others_up_to_a_limit(most_moves, detached):
+    run = played(crowd(30), most_moves=most_moves, in_flight=2, failures=30)
+    assert most_at_once(run, Phase.STARTING, Phase.READY) == 2
+    assert most_at_once(run, Phase.STARTING, Phase.ENDED) == detached
+
+
+def test_a_slow_pod_holds_up_only_its_own_workload():
+    def start(pod):
+        return 1000 if pod.labels["app"] == "app-00" else 2, None
+
+    run = played(crowd(6, replicas=3), start)
+    ends = {move.uid: run.times[move.uid][Phase.ENDED] for move in run.moves}
+    slow = {move.uid for move in run.moves if move.workload.endswith("app-00")}
+    assert len(ends) == 18
+    assert max(end for uid, end in ends.items() if uid not in slow) < 300
+
+
+def test_an_emptied_node_is_handed_over_while_another_still_waits():
+    world = World()
+    world.nodes("kept", "quick", "slow")
+    world.pod("fixed", "kept", cpu=2)
+    for node in ("quick", "slow"):
+        world.deployment(node, on=[node], cpu=0.2)
+    world.autoscaler(default=1)
+
+    run = played(world, lambda pod: (100 if pod.labels["app"] == "slow" else 2, None), soak=5)
+
+    emptied = {d.node: (d.at - world.now).total_seconds() for d in run.snapshot.memory.drains}
+    assert emptied["quick"] < 10 < 100 < emptied["slow"]
+
+
+def test_a_node_gets_two_pods_until_one_is_ready_there():
+    run = played(crowd(12, nodes=1), lambda pod: (30, None), failures=12)
+    starts = Counter(times[Phase.STARTING] for times in run.times.values())
+    assert starts == {0: 2, 30: 10}
+
+
+@pytest.mark.parametrize("symptom", [Symptom.STUCK, Symptom.NOT_READY, Symptom.REJECTED])
+def test_a_broken_node_counts_as_one_failure(symptom):
+    def start(pod):
+        return (120, Trouble(symptom, "it is broken")) if pod.node == "new-0" else (2, None)
+
+    run = played(crowd(20, nodes=2), start, failures=3)
+
+    assert sum(move.target == "new-0" for move in run.moves) <= 2
+    assert [(b.subject, b.name) for b in run.snapshot.memory.backoffs] == [(Subject.NODE, "new-0")]
+    assert (run.ledger.ending, len(run.ledger.failures)) == (None, 1)
+    assert sum(move.outcome is Outcome.DONE for move in run.ledger.moves) >= 18
+
+
+def test_failures_on_one_node_in_separate_runs_add_up():
+    world, stuck = crowd(2, nodes=1), (120, Trouble(Symptom.STUCK, "it is stuck"))
+    snapshot, policy = world.snapshot(), runs.limited(moves=1)
+    for _ in range(2):
+        snapshot = play(snapshot, policy, world.now, start=lambda pod: stuck).snapshot
+    assert [(b.subject, b.name) for b in snapshot.memory.backoffs] == [(Subject.NODE, "new-0")]
+
+
+@pytest.mark.parametrize("failures", [1, 3, 5])
+def test_where_every_new_pod_fails_no_more_are_tried_than_may_fail(failures):
+    run = played(crowd(30), lambda pod: (5, Trouble(Symptom.NOT_READY, "no")), failures=failures)
+    assert (len(run.moves), run.ledger.ending) == (failures, Ending.FAILURES)
+    assert run.snapshot.memory.wary
