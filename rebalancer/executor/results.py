@@ -13,7 +13,9 @@ class Outcome(StrEnum):
     DISPLACED = "displaced"  # a surge was given up, but its ReplicaSet deleted an original pod
     MISSED = "missed"  # the pod was replaced, on a node that is no better
     UNREADY = "unready"  # the pod was evicted, and no replacement became Ready and stayed so
-    UNWATCHED = "unwatched"  # the pod was evicted, and the run ended before its replacement was proven
+    UNWATCHED = (
+        "unwatched"  # the pod was evicted, and the run ended before its replacement was proven
+    )
     STRANDED = "stranded"  # a surge could be neither finished nor undone: the next run does that
 
     @property

@@ -62,12 +62,11 @@ spec:
     message: on a node, the rebalancer may change only its own PreferNoSchedule taint
     reason: Forbidden
   - expression: |-
-      variables.resource != 'pods' || (variables.samePodSpec && variables.changedMetadata.all(k, k in ['labels', 'annotations', 'ownerReferences']) && variables.newLabels.all(k, k == 'pod-template-hash'
+      variables.resource != 'pods' || (variables.samePodSpec && (variables.changesCost || ( variables.changedMetadata.all(k, k in ['labels', 'annotations', 'ownerReferences']) && variables.newLabels.all(k, k == 'pod-template-hash'
         || (k in variables.oldLabels && variables.oldLabels[k] == variables.newLabels[k]))
-      && variables.oldLabels.all(k, k == 'pod-template-hash' || k in variables.newLabels) && variables.newNotes.all(k, k in ['rebalancer/detached', 'rebalancer/expires']
-        || (k in variables.oldNotes && variables.oldNotes[k] == variables.newNotes[k]))
-      && variables.oldNotes.all(k, k in ['rebalancer/detached', 'rebalancer/expires'] || k in variables.newNotes) && (variables.detaches || variables.putsBack))
-    message: the rebalancer may only detach a pod from its ReplicaSet, or put it back
+      && variables.oldLabels.all(k, k == 'pod-template-hash' || k in variables.newLabels) && variables.changedNotes.all(k, k in ['rebalancer/detached', 'rebalancer/expires']) && (variables.detaches || variables.putsBack))))
+    message: the rebalancer may only detach a pod from its ReplicaSet, put it back, or mark its replacement
+      to go
     reason: Forbidden
   - expression: |-
       variables.resource != 'poddisruptionbudgets' || ( (request.operation == 'CREATE' || variables.oldLabels[?'rebalancer/temporary'].orValue('') == 'true') && (request.operation == 'DELETE' || (variables.newLabels[?'rebalancer/temporary'].orValue('') == 'true'
@@ -119,10 +118,15 @@ spec:
         t in variables.old.spec.?tolerations.orValue([])
         || (t.key == 'node.kubernetes.io/memory-pressure' && t.effect == 'NoSchedule')))
     name: samePodSpec
+  - expression: variables.newNotes.filter(k, !(k in variables.oldNotes) || variables.oldNotes[k] != variables.newNotes[k])
+      + variables.oldNotes.filter(k, !(k in variables.newNotes))
+    name: changedNotes
+  - expression: variables.oldOwners.exists(o, o.kind == 'ReplicaSet' && o.?controller.orValue(false))
+    name: inReplicaSet
   - expression: |-
-      'pod-template-hash' in variables.oldLabels && !('pod-template-hash' in variables.newLabels) && 'rebalancer/detached' in variables.newNotes && 'rebalancer/expires' in variables.newNotes && variables.newNotes['rebalancer/detached'] == variables.oldLabels['pod-template-hash'] && size(variables.removedOwners) == 0 && size(variables.addedOwners) == 1 && variables.addedOwners.all(o, o.kind == 'Deployment'
-        && !o.?controller.orValue(false) && !o.?blockOwnerDeletion.orValue(false)
-        && variables.oldOwners.exists(c, c.kind == 'ReplicaSet' && c.?controller.orValue(false)))
+      'pod-template-hash' in variables.oldLabels && !('pod-template-hash' in variables.newLabels) && 'rebalancer/detached' in variables.newNotes && 'rebalancer/expires' in variables.newNotes && variables.newNotes['rebalancer/detached'] == variables.oldLabels['pod-template-hash'] && size(variables.removedOwners) == 0 && size(variables.addedOwners) <= 1 && variables.addedOwners.all(o, o.kind == 'Deployment'
+        && !o.?controller.orValue(false) && !o.?blockOwnerDeletion.orValue(false))
+      && variables.inReplicaSet
     name: detaches
   - expression: '''rebalancer/detached'' in variables.oldNotes && ''pod-template-hash'' in variables.newLabels
       && variables.newLabels[''pod-template-hash''] == variables.oldNotes[''rebalancer/detached''] &&
@@ -130,6 +134,12 @@ spec:
       && size(variables.addedOwners) == 0 && variables.removedOwners.all(o, o.kind == ''Deployment'' &&
       !o.?controller.orValue(false))'
     name: putsBack
+  - expression: '''controller.kubernetes.io/pod-deletion-cost'''
+    name: cost
+  - expression: |-
+      variables.changedMetadata.all(k, k == 'annotations') && variables.changedNotes.all(k, k == variables.cost) && (variables.oldNotes[?variables.cost].orValue('') == '-2147483641'
+        || (variables.newNotes[?variables.cost].orValue('') == '-2147483641' && variables.inReplicaSet))
+    name: changesCost
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
