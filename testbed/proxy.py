@@ -13,6 +13,7 @@ import random
 import secrets
 import tempfile
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
@@ -150,6 +151,7 @@ class FaultProxy:
         self._rules: list[_Rule] = []
         self._repeats: Counter[tuple[str, str]] = Counter()
         self._watches: set[asyncio.BaseTransport] = set()
+        self._stalled_until = 0.0
         self._port = 0
         self._runner: web.BaseRunner | None = None
 
@@ -206,6 +208,10 @@ class FaultProxy:
     def cut_watches(self) -> None:
         for connection in list(self._watches):
             self._loop.call_soon_threadsafe(connection.abort)  # type: ignore[attr-defined]
+
+    def stall_watches(self, seconds: float) -> None:
+        """They stay open, and deliver nothing for that long."""
+        self._stalled_until = time.monotonic() + seconds
 
     def go_down(self) -> None:
         """Drops every connection and refuses new ones, like a server that is restarting."""
@@ -293,6 +299,8 @@ class FaultProxy:
                     if call.fault is Fault.CUT:
                         await response.write(data[: len(data) // 2])
                         return _drop(request)
+                    if call.is_watch:
+                        await asyncio.sleep(max(self._stalled_until - time.monotonic(), 0))
                     await response.write(data)
             finally:
                 self._watches.discard(connection)  # type: ignore[arg-type]

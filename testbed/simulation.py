@@ -68,12 +68,12 @@ def play(
     meddle: Meddler | None = None,
     waves: int | None = None,
     start: Start | None = None,
-    most_moves: float = math.inf,
+    most_surges: float = math.inf,
 ) -> Played:
     """With `waves`, the run meets its deadline once it has waited for its moves that many times."""
     planner = Planner(policy, request or Request(), now)
     random = Random(f"{seed} {now}")
-    return _Cluster(snapshot, now, planner, random, meddle, start, waves, most_moves).play()
+    return _Cluster(snapshot, now, planner, random, meddle, start, waves, most_surges).play()
 
 
 def with_mark(node: Node, mark: TaintMark | None) -> Node:
@@ -129,7 +129,7 @@ class _Cluster:
     meddle: Meddler | None
     start: Start | None
     waves: int | None
-    most_moves: Any
+    most_surges: Any
 
     def __post_init__(self) -> None:
         self.began, self.waits, stored = self.now, 0, self.snapshot.memory

@@ -51,6 +51,7 @@ class Detached:
         self.probation: Probation | None = None  # of its replacement, once that is bound
         self.surely_replaced = False  # that pod is known to be its own, and is not a guess
         self.accepts_drift = False
+        self.older: set[str] = set()  # its ReplicaSet's pods that are known not to be new
         self.on_covered: Callable[[], None] = lambda: None
         self.agreed = self.protections()  # those under which it was detached
         self._seen_detached = is_detached(pod)
@@ -111,6 +112,7 @@ class Detached:
         lineage = self.lineage
         if not lineage.workload:
             return await self._outlive_workload()
+        self._guess_replacement()
         if end := await self._objection():
             return await self.undo(end.why, failed=end.failed)
         if self._covered(self._proof):
@@ -145,6 +147,23 @@ class Detached:
         if trouble and not (overtaken and trouble.symptom is Symptom.DELETED):
             return End(Fate.PUT_BACK, trouble.why, failed=not overtaken)
         return None
+
+    def _guess_replacement(self) -> None:
+        """Where no one saw it being made, it is the newest pod of a ReplicaSet that is full."""
+        lineage, taken = self.lineage, self._live.claimed
+        if self.probation or not (lineage.replica_set and lineage.is_full):
+            return
+        newer = [
+            pod
+            for pod in lineage.pods
+            if pod.uid not in taken
+            and pod.uid not in self.older
+            and pod.created >= self.pod.created
+        ]
+        new = max(newer, key=lambda pod: (goes_first(pod), pod.created), default=None)
+        if new and new.node:
+            template = lineage.replica_set.spec.template
+            self.probation = Probation(self._session, self.pod, new, template)
 
     def _cannot_be_replaced(self) -> bool:
         replica_set = self.lineage.replica_set
@@ -211,7 +230,9 @@ class Detached:
         """None if the pods that cover it no longer do."""
 
         async def may_go() -> bool:
-            ready = await confirm_ready(self._session, self._serving(self._proof))
+            serving, new = self._serving(self._proof), self.probation
+            own = [pod for pod in serving if new and pod.uid == new.pod.uid]
+            ready = await confirm_ready(self._session, own or serving)
             return ready and not await self._objection() and self._covered(self._proof)
 
         return await self._evict(may_go, self.undo)
@@ -248,6 +269,7 @@ class Detached:
             return End(Fate.STRANDED, f"{why}, and its eviction may yet take effect", failed)
         if not await self._is_wanted_back():
             return await self._yield_to_rollout()
+        self._guess_replacement()
         new = self.probation.pod if self.probation else None
         went = await give_back(self._session, self.pod, self.lineage, new)
         if went is None:

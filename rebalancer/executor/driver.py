@@ -37,7 +37,7 @@ class ClusterDriver:
     def __init__(self, session: Session, rights: Rights, group: TaskGroup, deadline: float) -> None:
         self._session, self._rights, self._group, self._deadline = session, rights, group, deadline
         requests = session.client.limits.rate * session.timing.wind_down * _UNDOING_SHARE
-        self.most_moves = math.ceil(requests / undo.REQUESTS)
+        self.most_surges = math.ceil(requests / undo.REQUESTS)
         self._methods = session.policy.methods  # as the planner was last given them
         self._usage: Usage | None = None
         self._advanced = anyio.Event()

@@ -41,6 +41,7 @@ class Flight:
         self.verdict: Verdict | None = None
         self.skip: Skip | None = None
         self.trouble: Trouble | None = None  # why the replacement did not prove itself
+        self.given_up = False  # the planner no longer counts on it, though it has yet to end
         self.drift = ""  # how a new pod differs from the old one
 
     def advance(self, phase: Phase) -> None:
@@ -50,7 +51,7 @@ class Flight:
                 listener(self)
 
     def land(self, new: Pod | None) -> None:
-        """`new` is None where the move expects no replacement."""
+        """`new` is None where no replacement is expected, or none is any longer."""
         if new:
             self.new, self.verdict = new, self.move.judge(new)
             self.amend(replacement=new.name, landed=new.node, predicted=self.verdict.predicted)

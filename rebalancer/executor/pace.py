@@ -2,14 +2,16 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection
+from functools import partial
 
 from msgspec.structs import replace
 
-from rebalancer.cluster.memory import Subject
+from rebalancer.cluster.memory import Memory, Subject
 from rebalancer.executor.flight import Flight, Phase
 from rebalancer.executor.health import Symptom
 from rebalancer.executor.ledger import Ledger
 from rebalancer.planner.move import Caution
+from rebalancer.planner.plan import Method
 from rebalancer.words import count
 
 _MOST_UNTRIED = 2  # of our pods on a node, until one is Ready there
@@ -32,8 +34,7 @@ class Pace:
             if backoff.node:
                 self._suspects[backoff.node][backoff.name] = backoff.why
 
-    def has_room(self, flights: Collection[Flight], in_flight: int, most: int) -> bool:
-        """`most` is how many moves can be undone in time."""
+    def has_room(self, flights: Collection[Flight], in_flight: int, most_surges: int) -> bool:
         limits, failures = self._ledger.policy.limits, len(self._ledger.failures)
         at_risk = (
             1 if self._wary and not self._proven else limits.failures - failures + self._proven
@@ -43,7 +44,8 @@ class Pace:
         return (
             unproven < at_risk
             and len(flights) - soaking < in_flight
-            and len(flights) < min(_SOAKING_FACTOR * in_flight, most)
+            and len(flights) < _SOAKING_FACTOR * in_flight
+            and sum(f.move.method is Method.SURGE for f in flights) < most_surges
         )
 
     def caution(self, flights: Collection[Flight]) -> Caution:
@@ -68,7 +70,8 @@ class Pace:
     def saw_ready(self, node: str) -> None:
         if node not in self._sound:
             self._sound.add(node)
-            self._suspects.pop(node, None)
+            if self._suspects.pop(node, None):
+                self._ledger.memory.edit(partial(_without_suspicion, node))
             for suspect in list(self._failed_on):
                 self._weigh(suspect, stuck=False)
 
@@ -82,6 +85,8 @@ class Pace:
         ledger, workload, why = self._ledger, flight.move.workload, flight.result.detail
         symptom = flight.trouble.symptom if flight.trouble else None
         node = flight.new.node if flight.new and symptom in _BEFORE_READY else ""
+        if node in self._sound and symptom is Symptom.NOT_READY:
+            node = ""
         if node:
             self._failed_on[node] += 1
             self._suspects[node][workload] = why
@@ -113,3 +118,8 @@ class Pace:
         ledger.memory.back_off(Subject.NODE, node, why)
         ledger.note(f"Node {node} is backed off: {why}")
         ledger.count_failure(f"node {node}", why)
+
+
+def _without_suspicion(node: str, memory: Memory) -> Memory:
+    backoffs = [replace(b, node="") if b.node == node else b for b in memory.backoffs]
+    return replace(memory, backoffs=backoffs)

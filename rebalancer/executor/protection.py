@@ -1,15 +1,17 @@
 """Notices that someone has asked, in mid-surge, for a pod to be left alone."""
 
+from rebalancer.autoscaler.drain import SAFE_TO_EVICT
 from rebalancer.cluster.marks import ALLOW, PROTECT
 from rebalancer.cluster.meta import Object
 from rebalancer.cluster.pods import Pod
 
+_KARPENTER = "karpenter.sh/do-not-"
 # What each of these means is the planner's to say, so any change to one calls for a new plan.
 _PROTECTING = (
     PROTECT,
     ALLOW,
-    "cluster-autoscaler.kubernetes.io/safe-to-evict",
-    "karpenter.sh/do-not-",
+    SAFE_TO_EVICT,
+    _KARPENTER,
     "descheduler.alpha.kubernetes.io/",
 )
 
@@ -38,7 +40,13 @@ def protections(
 
 def without_keep(found: Protections) -> Protections:
     """As they may have been when an earlier run detached the pod."""
-    return {name: v for name, v in found.items() if PROTECT not in name or v == "false"}
+
+    def says_keep(name: str, value: str) -> bool:
+        if f"{SAFE_TO_EVICT} " in name:
+            return value != "true"
+        return (PROTECT in name or _KARPENTER in name) and value != "false"
+
+    return {name: value for name, value in found.items() if not says_keep(name, value)}
 
 
 def change_between(before: Protections, now: Protections) -> str:

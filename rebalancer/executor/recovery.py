@@ -4,13 +4,12 @@ import math
 from contextlib import suppress
 from datetime import timedelta
 
-from rebalancer.cluster.marks import SOAK, expiry, goes_first, is_detached
+from rebalancer.cluster.marks import SOAK, expiry, is_detached
 from rebalancer.cluster.memory import Subject
 from rebalancer.cluster.pods import Pod
 from rebalancer.executor.detached import Detached, End, Fate
 from rebalancer.executor.handover import temporary_budgets, withdraw, withdraw_outdated
 from rebalancer.executor.lineage import Lineage
-from rebalancer.executor.probation import Probation
 from rebalancer.executor.protection import without_keep
 from rebalancer.executor.results import Action
 from rebalancer.executor.session import Session
@@ -60,11 +59,6 @@ def _find_detached(session: Session, soak: timedelta) -> list[Detached]:
         detached = Detached(session, pod, lineage, _soak_of(session, pod, lineage, soak))
         detached.agreed = without_keep(detached.agreed)
         live.moved.add(pod.uid)
-        # Nothing names its replacement. If there is one, it is the ReplicaSet's newest pod.
-        newer = [p for p in lineage.pods if p.uid not in live.claimed and p.created >= pod.created]
-        if newer and lineage.is_full and lineage.replica_set:
-            new = max(newer, key=lambda other: (goes_first(other), other.created))
-            detached.probation = Probation(session, pod, new, lineage.replica_set.spec.template)
         found.append(detached)
     return found
 

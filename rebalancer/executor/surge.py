@@ -80,7 +80,10 @@ class Surge(Mover):
 
     async def _see_through(self, detached: Detached, brief: bool) -> End:
         flight, deadline = self._flight, anyio.current_time() + self._allowance
-        if new := await self._await_landing(detached, deadline):
+        detached.older = self._known
+        if not (new := await self._await_landing(detached, deadline)):
+            flight.land(None)
+        else:
             probation = detached.probation = self._put_on_probation(new)
             detached.surely_replaced = True
             if not brief:
@@ -96,7 +99,7 @@ class Surge(Mover):
 
         def awaited() -> object:
             old = self._live.pod(self._pod)
-            given_up = not old or old.deleting or lineage.overtaken or detached.is_hopeless
+            given_up = not old or old.deleting or lineage.resized or detached.is_hopeless
             return self._bound_replacement() or given_up
 
         serving = self._serving() | {self._pod.uid}

@@ -2,7 +2,7 @@
 
 import anyio
 
-from rebalancer.cluster.marks import DELETION_COST, GOES_FIRST, goes_first, is_detached
+from rebalancer.cluster.marks import DELETION_COST, DETACHED, GOES_FIRST, goes_first, is_detached
 from rebalancer.cluster.objects import PodOwner
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.selectors import matches
@@ -78,11 +78,12 @@ async def restore_deletion_costs(session: Session) -> None:
 
 
 def _has_yet_to_choose(session: Session, replica_set: PodOwner) -> bool:
-    """It has a pod too many, or will have once it adopts one."""
-    live = session.live
+    """It has a pod too many, or will have once a detached one is put back and adopted."""
+    live, hashes = session.live, replica_set.metadata.labels.values()
     orphans = [
         pod
         for pod in live.all("Pod", replica_set.namespace)
-        if not (pod.owner or pod.deleting) and matches(replica_set.selector, pod.labels)
+        if not (pod.owner or pod.deleting)
+        if matches(replica_set.selector, pod.labels) or pod.annotations.get(DETACHED) in hashes
     ]
     return len(live.pods_of(replica_set.metadata.uid)) + len(orphans) > replica_set.spec.replicas

@@ -31,7 +31,7 @@ _AGE_PER_COST = 10  # so that renewing it takes a tenth of a large cluster's run
 
 
 class Driver(Protocol):
-    most_moves: int  # that it can undo in time
+    most_surges: int  # that it can undo in time
 
     async def observe(self) -> Snapshot:
         """The cluster as it is now, once the memory is saved and expired marks are removed."""
@@ -90,7 +90,7 @@ class Window:
         ledger, planner, flights = self._ledger, self._planner, self._flights.values()
         self._stale |= ledger.policy is not planner.policy
         most = in_flight(ledger.policy, self._nodes)
-        if not self._pace.has_room(flights, most, self._driver.most_moves):
+        if not self._pace.has_room(flights, most, self._driver.most_surges):
             return False
         if not self._stale and self._asked == self._pace.caution(flights):
             return False
@@ -126,7 +126,12 @@ class Window:
         if flight.new or (not move.target and flight.result.outcome.disturbed):
             await self._driver.think(partial(self._planner.landed, move, flight.new))
         else:
-            await self._report_endings()
+            flight.given_up = True
+            await self._driver.think(partial(self._planner.ended, move, False))
+            if flight.phase is not Phase.ENDED:
+                why = "a move of it was overtaken by a change"
+                self._ledger.skipped.setdefault(move.workload, Blocked(Reason.ROLLOUT, why))
+                self._stale = True
 
     async def _report_endings(self) -> None:
         for flight in [one for one in self._flights.values() if one.phase is Phase.ENDED]:
@@ -134,7 +139,10 @@ class Window:
             self._asked, self._untouched = None, False
             outcome = flight.result.outcome
             made = outcome.disturbed and outcome is not Outcome.DISPLACED
-            await self._driver.think(partial(self._planner.ended, flight.move, made))
+            if flight.given_up:
+                self._stale |= made
+            else:
+                await self._driver.think(partial(self._planner.ended, flight.move, made))
             if outcome is Outcome.DONE:
                 self._left.add(flight.move.source)
             else:

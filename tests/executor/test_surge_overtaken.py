@@ -6,6 +6,7 @@ from rebalancer.executor.results import Outcome
 from rebalancer.planner.planner import Planner
 from testbed import runs
 from testbed.proxy import FaultProxy
+from testbed.shapes import app_of
 
 
 def test_old_pod_does_not_stay_beside_a_version_that_is_to_run_alone(cluster):
@@ -56,3 +57,45 @@ def test_new_pod_is_not_discarded_once_the_old_one_has_stopped_serving(cluster, 
 
     assert [(move.outcome, move.discarded) for move in result.moves] == [(Outcome.DONE, 1)]
     assert cluster.homes("web") == ["new"]
+
+
+def test_a_surge_that_is_resized_before_its_pod_is_bound_holds_up_no_other_move(cluster):
+    world = runs.with_tainted_node()
+    deployment = world.deployment("first", on=["old"])
+    world.deployment("second", on=["old"])
+    cluster.load(world, scheduler=False)
+    cluster.kubelets.life = lambda pod: (
+        app_of(pod) == "first" and [(0.2, "Ready"), (1, "Restarted")]
+    )
+
+    def after_write(call):
+        if runs.is_detaching(call) and "/first" in call.path:
+            cluster.api.patch(deployment, {"spec": {"replicas": 2}})
+        elif runs.is_detaching(call):
+            cluster.plane.start_scheduler()
+
+    with FaultProxy(cluster.kubeconfig) as proxy:
+        proxy.after_write = after_write
+        result = runs.run(proxy, runs.limited(start_timeout=20, soak=2))
+
+    assert runs.outcomes(result) == {"first": [Outcome.UNDONE], "second": [Outcome.DONE]}
+    assert "restarted" in runs.by_app(result)["first"][0].detail
+    assert (cluster.homes("first"), runs.marks(cluster)) == (["new", "old"], [])
+
+
+def test_a_crash_that_a_stalled_watch_hides_does_not_cost_the_old_pod(cluster):
+    world = runs.with_tainted_node()
+    world.deployment("web", on=["old", "new", "new"])
+    cluster.load(world)
+
+    with FaultProxy(cluster.kubeconfig) as proxy:
+
+        def crash_unseen(move):
+            proxy.stall_watches(2)
+            (new,) = (p for p in cluster.pods("web") if "generateName" in p["metadata"])
+            cluster.kubelets.set_state(new, "Restarted")
+
+        result = runs.run(proxy, observer=runs.watching(move_soaking=crash_unseen))
+
+    assert runs.outcomes(result) == {"web": [Outcome.UNDONE]}
+    assert not cluster.record.evicted

@@ -22,9 +22,9 @@ def crowd(apps, replicas=1, nodes=10):
     return world
 
 
-def played(world, start=lambda pod: (2, None), most_moves=1000, **limits):
+def played(world, start=lambda pod: (2, None), most_surges=1000, **limits):
     return play(
-        world.snapshot(), runs.limited(**limits), world.now, start=start, most_moves=most_moves
+        world.snapshot(), runs.limited(**limits), world.now, start=start, most_surges=most_surges
     )
 
 
@@ -41,9 +41,9 @@ def test_it_begins_with_as_many_moves_as_may_fail_and_doubles_them():
     assert len(run.moves) == 45
 
 
-@pytest.mark.parametrize(("most_moves", "detached"), [(1000, 6), (4, 4)])
-def test_soaking_moves_stand_beside_the_others_up_to_a_limit(most_moves, detached):
-    run = played(crowd(30), most_moves=most_moves, in_flight=2, failures=30)
+@pytest.mark.parametrize(("most_surges", "detached"), [(1000, 6), (4, 4)])
+def test_soaking_moves_stand_beside_the_others_up_to_a_limit(most_surges, detached):
+    run = played(crowd(30), most_surges=most_surges, in_flight=2, failures=30)
     assert most_at_once(run, Phase.STARTING, Phase.READY) == 2
     assert most_at_once(run, Phase.STARTING, Phase.ENDED) == detached
 
@@ -98,6 +98,14 @@ def test_failures_on_one_node_in_separate_runs_add_up():
     for _ in range(2):
         snapshot = play(snapshot, policy, world.now, start=lambda pod: stuck).snapshot
     assert [(b.subject, b.name) for b in snapshot.memory.backoffs] == [(Subject.NODE, "new-0")]
+
+
+def test_a_node_where_a_pod_has_since_started_is_no_longer_suspected():
+    world, stuck = crowd(3, nodes=1), (120, Trouble(Symptom.STUCK, "it is stuck"))
+    snapshot, policy = world.snapshot(), runs.limited(moves=1)
+    for start in (stuck, (2, None), stuck):
+        snapshot = play(snapshot, policy, world.now, start=lambda pod, start=start: start).snapshot
+    assert [backoff.subject for backoff in snapshot.memory.backoffs] == [Subject.WORKLOAD] * 2
 
 
 @pytest.mark.parametrize("failures", [1, 3, 5])
