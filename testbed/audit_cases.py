@@ -172,6 +172,14 @@ def untolerated(s, sick):
     return f"Namespace/{s.name}"
 
 
+@shows("workload-has-no-node")
+def tainted_later(s, sick):
+    homes = s.nodes("a", taints=["team=data:NoSchedule"])
+    own = [] if sick else [{"key": "team", "operator": "Exists"}]
+    s.deployment("web", homes, tolerations=own, **s.pinned)
+    return s.subject("Deployment", "web")
+
+
 @shows("apps-on-system-pool")
 def intruders(s, sick):
     (system,), (user,) = s.nodes("a", pool="-system"), s.nodes("b")
@@ -242,8 +250,7 @@ def high_minimum(s, sick):
 
 @shows("pdb-never-allows")
 def lone_replica(s, sick):
-    s.deployment("cart", s.nodes("ab")[: 1 if sick else 2], **s.pinned)
-    s.hpa("cart", minimum=1, maximum=5)
+    s.deployment("cart", s.nodes("ab")[: 1 if sick else 2], strategy="Recreate", **s.pinned)
     s.pdb("cart", name="web", minAvailable=1)
     return s.subject("PodDisruptionBudget", "web")
 
@@ -279,6 +286,17 @@ def wide_budget(s, sick):
     s.deployment("api", nodes)
     s.pdb("web", maxUnavailable=1)
     s.pdb("api", name="wide", maxUnavailable=1, **{"selector": {}} if sick else {})
+    return s.subject("PodDisruptionBudget", "wide")
+
+
+@shows("pdb-overlap")
+def doubly_wide_budget(s, sick):
+    nodes = s.nodes("ab")
+    for app in ("web", "api", "queue"):
+        s.deployment(app, nodes)
+    s.pdb("web", maxUnavailable=1)
+    s.pdb("api", maxUnavailable=1)
+    s.pdb("queue", name="wide", maxUnavailable=1, **{"selector": {}} if sick else {})
     return s.subject("PodDisruptionBudget", "wide")
 
 

@@ -1,19 +1,26 @@
-"""Runs every check, and leaves out what has been silenced."""
+"""Runs every check, leaves out what has been silenced, and tries the fixes out."""
 
 from collections.abc import Iterator
 from datetime import datetime
 from fnmatch import fnmatchcase
 
+from msgspec.structs import replace
+
 from rebalancer.audit.budget_checks import check_budgets
-from rebalancer.audit.catalogue import CHECKS
+from rebalancer.audit.catalogue import CHECKS, CONFLICT, MALFORMED, SELECTS_NO_NODE, UNTOLERATED
 from rebalancer.audit.daemonset_checks import check_daemon_sets, overhead
 from rebalancer.audit.findings import AuditResult, Finding
 from rebalancer.audit.mark_checks import check_marks
 from rebalancer.audit.namespace_checks import check_namespaces
+from rebalancer.audit.operators import lasting
 from rebalancer.audit.pool_checks import check_pools
+from rebalancer.audit.proposals import Diagnosis
 from rebalancer.audit.replica_checks import check_replicas
+from rebalancer.audit.safety import reconcile
 from rebalancer.audit.scale_down_checks import check_scale_down
 from rebalancer.audit.survey import Survey
+from rebalancer.audit.trials import drop_idle_runs, price
+from rebalancer.audit.workload_checks import check_workloads
 from rebalancer.cluster.marks import SILENCE
 from rebalancer.cluster.meta import Object
 from rebalancer.cluster.snapshot import Snapshot
@@ -38,10 +45,18 @@ def audit(snapshot: Snapshot, policy: Policy, now: datetime, namespace: str = ""
     survey = Survey(snapshot, policy, now)
     unknown = _unknown_kinds(survey)
     lacks = {c.id: unknown & {"Pod", "Node", *c.needs} for c in CHECKS.values()}
-    found = [finding for group in _GROUPS for finding in group(survey) if not lacks[finding.id]]
+    found = [one for one in _diagnose(survey) if not lacks[one.finding.id]]
+    heard = [one for one in found if not _is_silenced(survey, one.finding)]
+    for one in heard:
+        one.options = [lasting(survey, option) for option in one.options]
+    # Over all namespaces, so that the fixes of two namespaces' audits are safe together too.
+    reconcile(survey, heard)
     if namespace:
-        found = [finding for finding in found if _is_in(finding, namespace)]
-    shown = [finding for finding in found if not _is_silenced(survey, finding)]
+        found = [one for one in found if _is_in(one.finding, namespace)]
+        heard = [one for one in heard if _is_in(one.finding, namespace)]
+    drop_idle_runs(survey, heard)
+    saving = price(survey, heard)
+    shown = [*map(_with_fixes, heard)]
     shown.sort(key=lambda f: (-f.severity.rank, -f.monthly_cost, f.id, f.subject, f.summary))
 
     notes = [pool.note for pool in survey.pools if pool.note]
@@ -51,7 +66,19 @@ def audit(snapshot: Snapshot, policy: Policy, now: datetime, namespace: str = ""
     for pattern in policy.audit.silence:
         if not any(fnmatchcase(check, pattern.partition(":")[0]) for check in CHECKS):
             notes.append(f"audit.silence has {pattern!r}, which is the id of no finding.")
-    return AuditResult(now, shown, len(found) - len(shown), overhead(survey), notes)
+    return AuditResult(now, shown, len(found) - len(shown), overhead(survey), notes, saving=saving)
+
+
+def _diagnose(survey: Survey) -> list[Diagnosis]:
+    found = [one for group in _GROUPS for one in group(survey)]
+    causes = {check.id for check in (CONFLICT, MALFORMED, SELECTS_NO_NODE, UNTOLERATED)}
+    explained = {one.finding.subject for one in found if one.finding.id in causes}
+    return [*found, *check_workloads(survey, explained)]
+
+
+def _with_fixes(found: Diagnosis) -> Finding:
+    fix, *alternatives = (option.as_fix() for option in found.options)
+    return replace(found.finding, fix=fix, alternatives=(*alternatives,))
 
 
 def _unknown_kinds(survey: Survey) -> frozenset[str]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from rebalancer.audit.findings import Finding, Fix, Severity
+from rebalancer.audit.proposals import Diagnosis, Proposal
 
 INFO, WARNING, CRITICAL = Severity
 CHECKS: dict[str, "Check"] = {}
@@ -21,11 +22,25 @@ class Check:
         CHECKS[self.id] = self
 
     def found(
-        self, subject: str, summary: str, evidence: Iterable[str], fix: Fix, cost: float = 0
-    ) -> Finding:
-        return Finding(
-            self.id, self.severity, subject, summary, (*evidence,), self.impact, fix, round(cost, 2)
+        self,
+        subject: str,
+        summary: str,
+        evidence: Iterable[str],
+        *options: Proposal,
+        cause: str = "",
+        severity: Severity | None = None,
+    ) -> Diagnosis:
+        finding = Finding(
+            self.id,
+            severity or self.severity,
+            subject,
+            summary,
+            (*evidence,),
+            self.impact,
+            Fix(""),
+            cause=cause or self.when,
         )
+        return Diagnosis(finding, [*options])
 
 
 _OWNERS = ("Deployment", "ReplicaSet", "StatefulSet")
@@ -107,6 +122,13 @@ UNTOLERATED = Check(
     "All the nodes that a namespace selects are tainted, and it has no default toleration",
     "A pod there that does not bring its own toleration stays Pending.",
     ("Namespace",),
+)
+HOMELESS = Check(
+    "workload-has-no-node",
+    CRITICAL,
+    "No node meets a workload's selector, affinity, tolerations and volumes",
+    "Its running pods are its last: each one that restarts or is evicted stays Pending.",
+    _OWNERS,
 )
 APPS_ON_SYSTEM = Check(
     "apps-on-system-pool",

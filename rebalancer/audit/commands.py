@@ -1,4 +1,8 @@
-"""Commands for people to paste. Whatever comes from the cluster is quoted for the shell."""
+"""Commands for people to paste, each with its effect.
+
+Whatever comes from the cluster is quoted for the shell. A command may be run twice, and after any
+other, so none writes a list out anew.
+"""
 
 import json
 import shlex
@@ -8,14 +12,14 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from rebalancer.audit.proposals import Deletion, Edit, Run, Step, Target
 from rebalancer.cluster.objects import PodOwner
 from rebalancer.cluster.podspec import NodeSelector, NodeTerm, PodSpec, Taint, Toleration
 from rebalancer.cluster.selectors import Requirement
 from rebalancer.cluster.workloads import Workload
+from rebalancer.policy.schema import Goal
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-# Namespace, kind and name.
-Target = tuple[str, str, str]
 
 
 def shell(*words: str) -> str:
@@ -32,45 +36,91 @@ def kubectl(verb: str, target: Target, *rest: str) -> str:
     return shell("kubectl", *where, *verb.split(), f"{kind.lower()}/{name}", *rest)
 
 
-def patch(target: Target, change: dict[str, Any]) -> str:
-    return kubectl("patch", target, "--type=merge", "-p", compact(change))
+def delete(target: Target) -> Step:
+    return Step(kubectl("delete", target, "--ignore-not-found"), Deletion(target))
 
 
-def patch_pods(target: Target, **spec: Any) -> str:
-    """Changes the spec in a workload's template."""
-    return patch(target, {"spec": {"template": {"spec": spec}}})
+def run(goal: Goal, workloads: Iterable[str], *options: str) -> Step:
+    command = shell("rebalancer", "run", "--only", goal, *options)
+    return Step(command, Run(goal, frozenset(workloads)))
 
 
-def annotate_pods(target: Target, key: str, value: str | None) -> str:
-    return patch(target, {"spec": {"template": {"metadata": {"annotations": {key: value}}}}})
+def patch(target: Target, change: dict[str, Any], setting: str, kind: str = "merge") -> Step:
+    command = kubectl("patch", target, f"--type={kind}", "-p", compact(change))
+    return Step(command, Edit(target, setting, change))
 
 
-def annotate(target: Target, key: str, value: str | None) -> str:
+def _in_pods(**spec: Any) -> dict[str, Any]:
+    return {"spec": {"template": {"spec": spec}}}
+
+
+def patch_pods(target: Target, **spec: Any) -> Step:
+    """Changes the spec in a workload's template. A strategic merge adds to a list with keys."""
+    kind = "strategic" if any(isinstance(value, list) for value in spec.values()) else "merge"
+    return patch(target, _in_pods(**spec), compact(spec), kind)
+
+
+def _annotation(key: str, value: str | None) -> str:
+    return f"no annotation {key}" if value is None else f"the annotation {key}={value}"
+
+
+def annotate_pods(target: Target, key: str, value: str | None) -> Step:
+    change = {"spec": {"template": {"metadata": {"annotations": {key: value}}}}}
+    return patch(target, change, _annotation(key, value))
+
+
+def annotate(target: Target, key: str, value: str | None) -> Step:
     """None removes the annotation."""
-    change = (f"{key}-",) if value is None else (f"{key}={value}", "--overwrite")
-    return kubectl("annotate", target, *change)
+    words = (f"{key}-",) if value is None else (f"{key}={value}", "--overwrite")
+    edit = Edit(target, _annotation(key, value), {"metadata": {"annotations": {key: value}}})
+    return Step(kubectl("annotate", target, *words), edit)
 
 
-def require(target: Target, spec: PodSpec, requirement: Requirement) -> str:
+def append(target: Target, path: str, items: Iterable[Any], *, exists: bool) -> str:
+    """A list that is absent now is created only if it still is: another fix may have made it."""
+
+    def json_patch(*operations: dict[str, Any]) -> str:
+        return kubectl("patch", target, "--type=json", "-p", compact(operations))
+
+    items = list(items)
+    appending = json_patch(*({"op": "add", "path": f"{path}/-", "value": item} for item in items))
+    if exists:
+        return appending
+    creating = json_patch(
+        {"op": "test", "path": path, "value": None}, {"op": "add", "path": path, "value": items}
+    )
+    return f"{creating} 2>/dev/null || {appending}"
+
+
+def require(target: Target, spec: PodSpec, requirement: Requirement) -> list[Step]:
     """Narrows a workload's nodes, keeping the node affinity that it has."""
     required = spec.node_affinity and spec.node_affinity.required
-    terms = (required and required.node_selector_terms) or (NodeTerm(),)
-    narrowed = [replace(t, match_expressions=(*t.match_expressions, requirement)) for t in terms]
-    return patch_pods(target, affinity={"nodeAffinity": {REQUIRED: NodeSelector((*narrowed,))}})
+    terms = (required and required.node_selector_terms) or ()
+    narrowed = [
+        replace(term, match_expressions=(*term.match_expressions, requirement))
+        for term in terms or [NodeTerm()]
+    ]
+    whole = patch_pods(target, affinity={"nodeAffinity": {REQUIRED: NodeSelector((*narrowed,))}})
+    path = f"/spec/template/spec/affinity/nodeAffinity/{REQUIRED}/nodeSelectorTerms"
+    commands = (
+        append(
+            target, f"{path}/{at}/matchExpressions", [requirement], exists=bool(t.match_expressions)
+        )
+        for at, t in enumerate(terms)
+    )
+    return [Step(command, whole.effect) for command in commands] or [whole]
 
 
 def toleration_for(taint: Taint) -> Toleration:
     return Toleration(taint.key, "Equal" if taint.value else "Exists", taint.value, taint.effect)
 
 
-def tolerate(target: Target, spec: PodSpec, tolerations: Iterable[Toleration]) -> str:
-    """Appends, as a list that was written out anew would lose each `tolerationSeconds`."""
-    path = "/spec/template/spec/tolerations"
-    steps: list[dict[str, Any]] = [] if spec.tolerations else [{"path": path, "value": []}]
-    steps += [{"path": f"{path}/-", "value": toleration} for toleration in tolerations]
-    return kubectl(
-        "patch", target, "--type=json", "-p", compact([{"op": "add"} | s for s in steps])
+def tolerate(target: Target, spec: PodSpec, tolerations: Iterable[Toleration]) -> Step:
+    added = tuple(tolerations)
+    command = append(
+        target, "/spec/template/spec/tolerations", added, exists=bool(spec.tolerations)
     )
+    return Step(command, Edit(target, compact({"tolerations": added}), {}, added))
 
 
 def target_of(workload: Workload) -> Target:

@@ -9,14 +9,15 @@ from rebalancer.audit.catalogue import GPU_AGENT, HEMMED_IN, NO_NODE, OVERHEAD, 
 from rebalancer.audit.commands import (
     annotate,
     daemon_set_target,
-    kubectl,
+    delete,
     patch_pods,
     require,
     shell,
     target_of,
 )
-from rebalancer.audit.findings import Finding, Fix, Overhead
+from rebalancer.audit.findings import Overhead
 from rebalancer.audit.platforms import DISABLE_DRIVER, STOCK_DRIVERS, is_managed
+from rebalancer.audit.proposals import Diagnosis, Proposal, Step
 from rebalancer.audit.survey import Survey, demands
 from rebalancer.autoscaler.pools import Pool
 from rebalancer.autoscaler.providers import CONTROL_PLANE, POOL_LABELS
@@ -40,7 +41,7 @@ _PLUGIN_FOLDER = re.compile(r"/kubelet/plugins/([^/]+)")
 _HEAVY, _HEAVY_OF_OWN = 30, 10  # per cent
 
 
-def check_daemon_sets(survey: Survey) -> Iterator[Finding]:
+def check_daemon_sets(survey: Survey) -> Iterator[Diagnosis]:
     unused = _unused_drivers(survey)
     for daemon_set in survey.snapshot.daemon_sets.values():
         spec = daemon_set.spec.template.spec
@@ -60,7 +61,7 @@ def _subject(daemon_set: PodOwner) -> str:
     return "/".join(daemon_set_target(daemon_set))
 
 
-def _matches_no_node(survey: Survey, daemon_set: PodOwner) -> Iterator[Finding]:
+def _matches_no_node(survey: Survey, daemon_set: PodOwner) -> Iterator[Diagnosis]:
     spec = daemon_set.spec.template.spec
     wants = demands(spec)
     # Providers ship these by the dozen, for node types that may be added; they reserve nothing.
@@ -76,9 +77,10 @@ def _matches_no_node(survey: Survey, daemon_set: PodOwner) -> Iterator[Finding]:
         _subject(daemon_set),
         f"DaemonSet {daemon_set.name} matches no node",
         [evidence],
-        Fix(
+        Proposal(
             "Correct its selector or, if no such nodes are to come, delete it.",
-            (kubectl("delete", daemon_set_target(daemon_set)),),
+            (delete(daemon_set_target(daemon_set)),),
+            "Nodes that are added for it later would go without it.",
         ),
     )
 
@@ -89,7 +91,7 @@ def _has_gpus(node: Node) -> bool:
     return advertised or any(node.labels.get(key, "false") != "false" for key in _GPU_LABELS)
 
 
-def _gpu_agent(survey: Survey, daemon_set: PodOwner, nodes: frozenset[str]) -> Iterator[Finding]:
+def _gpu_agent(survey: Survey, daemon_set: PodOwner, nodes: frozenset[str]) -> Iterator[Diagnosis]:
     everywhere, pools = survey.snapshot.nodes, survey.pool_of
     with_gpus = [everywhere[name] for name in sorted(nodes) if _has_gpus(everywhere[name])]
     # A pool's new node has no GPUs until the plugin has started there.
@@ -100,22 +102,27 @@ def _gpu_agent(survey: Survey, daemon_set: PodOwner, nodes: frozenset[str]) -> I
         return
     spec, target = daemon_set.spec.template.spec, daemon_set_target(daemon_set)
     if is_managed(daemon_set):
-        fix = Fix(f"{survey.manager} manages this add-on: limit it to GPU nodes in its settings.")
+        fix = Proposal(
+            f"{survey.manager} manages this add-on: limit it to GPU nodes in its settings."
+        )
     elif rule := _telling_apart(with_gpus, without):
-        fix = Fix(f"Run it only on nodes with {rule}.", (require(target, spec, rule),))
+        fix = Proposal(f"Run it only on nodes with {rule}.", (*require(target, spec, rule),))
     else:
         key, names = _GPU_LABELS[0], [node.name for node in with_gpus]
-        label = [shell("kubectl", "label", "nodes", *names, f"{key}=true")] if names else []
-        fix = Fix(
+        label = (
+            [Step(shell("kubectl", "label", "nodes", *names, f"{key}=true", "--overwrite"))]
+            if names
+            else []
+        )
+        fix = Proposal(
             f"Run it only on nodes with {key}=true, and give every future GPU node that label.",
-            (*label, require(target, spec, Requirement(key, "In", ("true",)))),
+            (*label, *require(target, spec, Requirement(key, "In", ("true",)))),
         )
     yield GPU_AGENT.found(
         _subject(daemon_set),
         f"DaemonSet {daemon_set.name} runs on {count(len(without), 'node')} without GPUs",
         [f"No GPUs on {some([node.name for node in without])}"],
         fix,
-        survey.monthly_share(spec.requests, [node.name for node in without]),
     )
 
 
@@ -148,7 +155,7 @@ def _unused_drivers(survey: Survey) -> set[str]:
 
 def _unused_driver(
     survey: Survey, daemon_set: PodOwner, nodes: frozenset[str], unused: set[str]
-) -> Iterator[Finding]:
+) -> Iterator[Diagnosis]:
     spec = daemon_set.spec.template.spec
     if not any(
         "driver-registrar" in container.name + container.image for container in spec.containers
@@ -161,16 +168,16 @@ def _unused_driver(
     if not (driver := next((folder for folder in folders if folder in unused), None)):
         return
     if not is_managed(daemon_set):
-        fix = Fix(
-            "Uninstall the driver, or stop its pods with a selector that no node meets. "
-            "Remove that selector before anything uses the driver.",
+        fix = Proposal(
+            "Uninstall the driver, or stop its pods with a selector that no node meets.",
             (patch_pods(daemon_set_target(daemon_set), nodeSelector={PARKED: "true"}),),
+            "No volume of the driver can be mounted until that selector is removed.",
         )
     elif driver in DISABLE_DRIVER:
         summary = (
             f"{survey.manager} manages this add-on, and would undo a patch: turn it off there."
         )
-        fix = Fix(summary, (DISABLE_DRIVER[driver],))
+        fix = Proposal(summary, (Step(DISABLE_DRIVER[driver]),))
     else:
         return  # the provider's, and not known to be optional
     yield UNUSED_DRIVER.found(
@@ -178,11 +185,10 @@ def _unused_driver(
         f"Nothing uses {driver}, which {daemon_set.name} runs on {count(len(nodes), 'node')}",
         [f"No PersistentVolume, claim or inline volume names {driver}"],
         fix,
-        survey.monthly_share(spec.requests, nodes),
     )
 
 
-def _hemmed_in(survey: Survey, daemon_set: PodOwner, nodes: frozenset[str]) -> Iterator[Finding]:
+def _hemmed_in(survey: Survey, daemon_set: PodOwner, nodes: frozenset[str]) -> Iterator[Diagnosis]:
     namespace, fence = daemon_set.namespace, survey.fence(daemon_set.namespace)
     if not fence or is_managed(daemon_set):
         return
@@ -202,13 +208,14 @@ def _hemmed_in(survey: Survey, daemon_set: PodOwner, nodes: frozenset[str]) -> I
     commands = [patch_pods(target_of(other), nodeSelector=fence.labels) for other in others]
     commands.append(annotate(("", "Namespace", namespace), fence.annotation, ""))
     if pending:
-        commands.append(shell("kubectl", "-n", namespace, "delete", "pod", *pending))
+        words = ("delete", "pod", *pending, "--ignore-not-found")
+        commands.append(Step(shell("kubectl", "-n", namespace, *words)))
     pinned = " Its other workloads get the selector first, which rolls them out." if others else ""
     yield HEMMED_IN.found(
         _subject(daemon_set),
         f"DaemonSet {daemon_set.name} is kept off {count(len(uncovered), 'node')}",
         evidence,
-        Fix(f"Give namespace {namespace} an empty node selector.{pinned}", (*commands,)),
+        Proposal(f"Give namespace {namespace} an empty node selector.{pinned}", (*commands,)),
     )
 
 
@@ -235,7 +242,7 @@ def overhead(survey: Survey) -> list[Overhead]:
     return rows
 
 
-def _heavy_pools(survey: Survey) -> Iterator[Finding]:
+def _heavy_pools(survey: Survey) -> Iterator[Diagnosis]:
     for pool in survey.pools:
         shares = _shares(survey, pool)
         own = [share for share in shares if not is_managed(share.daemon_set)]
@@ -251,10 +258,15 @@ def _heavy_pools(survey: Survey) -> Iterator[Finding]:
             f"Pool/{pool.name}",
             f"DaemonSets reserve {total:.0f}% of the {resource} of pool {pool.name}",
             [f"{subject} reserves {-percent:.0f}%" for percent, subject in ranked[:5]],
-            Fix(
+            Proposal(
                 f"Use fewer, larger nodes, or cut the requests of {largest.name} to what this "
                 "shows that it uses.",
-                (shell("kubectl", "-n", largest.namespace, "top", "pods", "--containers", pods),),
+                (
+                    Step(
+                        shell(
+                            "kubectl", "-n", largest.namespace, "top", "pods", "--containers", pods
+                        )
+                    ),
+                ),
             ),
-            survey.monthly_cost(pool.nodes) * total / 100,
         )

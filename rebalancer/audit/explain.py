@@ -3,10 +3,10 @@
 from collections import Counter
 from datetime import datetime
 
-from rebalancer.audit.commands import Target
 from rebalancer.audit.explain_nodes import explain_node
 from rebalancer.audit.explain_pods import PodExplainer
 from rebalancer.audit.explanation import Explanation, Fact, PodExplanation
+from rebalancer.audit.proposals import Target
 from rebalancer.audit.subjects import resolve
 from rebalancer.audit.survey import Survey, template_of
 from rebalancer.cluster.budgets import rule_text

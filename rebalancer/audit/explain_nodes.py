@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from rebalancer.audit import remedies
 from rebalancer.audit.explain_pods import PodExplainer
 from rebalancer.audit.explanation import Explanation, Fact, PodExplanation
+from rebalancer.audit.findings import Fix
 from rebalancer.audit.placement import fits_elsewhere, placement_of
 from rebalancer.audit.scale_down_checks import cure, obstacles, unpin
 from rebalancer.audit.survey import Survey
@@ -13,7 +14,7 @@ from rebalancer.autoscaler.pauses import is_leaving
 from rebalancer.planner.plan import Plan
 from rebalancer.planner.reasons import Reason
 from rebalancer.policy.schema import Goal
-from rebalancer.words import count, some
+from rebalancer.words import count, money, some
 
 
 def explain_node(survey: Survey, plan: Plan, name: str) -> Explanation:
@@ -30,7 +31,7 @@ def explain_node(survey: Survey, plan: Plan, name: str) -> Explanation:
             reluctance = f"The autoscaler will not drain it: {keeps[pod]}."
             told = replace(told, answer=f"{told.answer} {reluctance}")
         # What would free a pod that is well placed is no answer about its node.
-        pods.append(told if explainer.is_in_plan(pod) else replace(told, remedies=()))
+        pods.append(told if explainer.is_in_plan(pod) else replace(told, remedies=(), fixes=()))
 
     refusals = [refusal for refusal in plan.refusals if refusal.node == name]
     answer, advice = _fate(survey, name, stranded)
@@ -43,13 +44,14 @@ def explain_node(survey: Survey, plan: Plan, name: str) -> Explanation:
             advice += [] if held.pod else remedies.for_reason(held.reason)
     moves = [move for move in plan.moves if name in (move.source, move.target)]
     facts, notes = _facts(survey, plan, name), list(filter(None, [survey.pool_of[name].note]))
-    advice = list(dict.fromkeys(advice))
+    fixes = (*dict.fromkeys(advice),)
+    lines = remedies.as_lines(fixes)
     return Explanation(
-        survey.now, f"Node/{name}", answer, facts, pods, moves, refusals, advice, notes
+        survey.now, f"Node/{name}", answer, facts, pods, moves, refusals, lines, notes, fixes=fixes
     )
 
 
-def _fate(survey: Survey, name: str, stranded: list[str]) -> tuple[str, list[str]]:
+def _fate(survey: Survey, name: str, stranded: list[str]) -> tuple[str, list[Fix]]:
     """What its autoscaler makes of it as it is now."""
     node, pool = survey.snapshot.nodes[name], survey.pool_of[name]
     group = next((group for group in pool.groups if name in group.nodes), None)
@@ -59,12 +61,12 @@ def _fate(survey: Survey, name: str, stranded: list[str]) -> tuple[str, list[str
         return "Karpenter decides whether it is needed.", []
     if group is None or not group.scalable:
         advice = "If it is autoscaled, give its pool's minNodes under pools.settings in the policy."
-        return "It stays: no autoscaler is known to manage it.", [advice]
+        return "It stays: no autoscaler is known to manage it.", [Fix(advice)]
     if len(group.nodes) <= group.minimum:
         answer = f"It stays: group {group.name} is at its minimum of {group.minimum}."
         return answer, remedies.for_reason(Reason.POOL_MINIMUM)
     if drain.is_pinned(node):
-        return f"It stays: {drain.node_blocker(node, {})}.", remedies.as_lines(unpin(name))
+        return f"It stays: {drain.node_blocker(node, {})}.", remedies.settled(survey, [unpin(name)])
     if (used := survey.utilisation(name)) >= drain.THRESHOLD:
         limit = f"the autoscaler only removes nodes under {drain.THRESHOLD:.0%}"
         return f"It stays: it is {used:.0%} requested, and {limit}.", []
@@ -72,9 +74,8 @@ def _fate(survey: Survey, name: str, stranded: list[str]) -> tuple[str, list[str
         (first, obstacle), more = blockers[0], len(blockers) - 1
         others = f" (nor {count(more, 'other pod')})" if more else ""
         answer = f"the autoscaler will not drain {first.namespace}/{first.name}{others}"
-        fixes = [cure(survey, *blocker) for blocker in blockers]
-        lines = [line for fix in fixes for line in remedies.as_lines(fix)]
-        return f"It stays: {answer}, as {obstacle.detail}.", lines
+        fixes = remedies.settled(survey, (cure(survey, *blocker) for blocker in blockers))
+        return f"It stays: {answer}, as {obstacle.detail}.", fixes
     if stranded:
         answer = f"It stays: no other node can take {some(stranded, 3)}."
         return answer, remedies.for_reason(Reason.NO_FIT)
@@ -95,6 +96,6 @@ def _facts(survey: Survey, plan: Plan, name: str) -> list[Fact]:
         "Taints": ", ".join(map(str, node.spec.taints)),
         "Load": f"{load.before:.0f}% now, {load.after:.0f}% after the plan",
         "Pods": f"{load.pods_before} now, {load.pods_after} after the plan",
-        "Cost": f"about {survey.monthly_cost([name]):,.0f} a month",
+        "Cost": f"about {money(survey.monthly_cost([name]))} a month",
     }
     return [Fact(*fact) for fact in facts.items() if fact[1]]

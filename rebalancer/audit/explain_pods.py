@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from rebalancer.audit import remedies
 from rebalancer.audit.explanation import Placement, PodExplanation
+from rebalancer.audit.findings import Fix
 from rebalancer.audit.placement import placement_of
 from rebalancer.audit.survey import Survey
 from rebalancer.cluster.marks import is_detached
@@ -52,7 +53,7 @@ class PodExplainer:
         waiting = not (pod.node or pod.finished or pod.deleting)
         placed = waiting or (with_placement and self.is_replaceable(pod))
         placement = placement_of(self._board, pod) if placed else None
-        reason, advice = None, list[str]()
+        reason, advice = None, list[Fix]()
         if moves := self.moves.get((pod.namespace, pod.name)):
             answer = _told(moves)
         elif waiting and placement:
@@ -61,7 +62,10 @@ class PodExplainer:
             answer, reason = self._stays(pod)
             advice = remedies.for_held_pod(self._survey, pod, reason) if reason else []
         shown = placement if with_placement else None
-        return PodExplanation(pod.namespace, pod.name, pod.node, answer, reason, shown, (*advice,))
+        lines = (*remedies.as_lines(advice),)
+        return PodExplanation(
+            pod.namespace, pod.name, pod.node, answer, reason, shown, lines, (*advice,)
+        )
 
     def _passing_state(self, pod: Pod) -> str:
         if pod.deleting:
@@ -90,19 +94,19 @@ class PodExplainer:
             return f"{answer} ({blocks[0].detail}).", blocks[0].reason
         return f"It stays on {pod.node}: it is free to move, but no goal needs it to.", None
 
-    def _pending(self, pod: Pod, placement: Placement) -> tuple[str, list[str]]:
+    def _pending(self, pod: Pod, placement: Placement) -> tuple[str, list[Fix]]:
         if gates := pod.spec.scheduling_gates:
             advice = "The controller that set the gate has to remove it."
-            return f"It is Pending at the scheduling gate {gates[0].name}.", [advice]
+            return f"It is Pending at the scheduling gate {gates[0].name}.", [Fix(advice)]
         if not placement.best:
             tally = ", ".join(f"{r.nodes} {r.filter}" for r in placement.rejections)
             answer = f"It is Pending: it fits none of {count(placement.nodes, 'node')} ({tally})."
-            return answer, remedies.for_misfit(self._survey, pod.spec, placement)
+            return answer, [remedies.for_misfit(self._survey, pod.spec, placement)]
         fits = f"It is Pending, though it fits {count(placement.feasible, 'node')}"
         if doubt := self._board.scheduler.doubt(Newcomer(pod.namespace, pod.labels, pod.spec)):
             return f"{fits} as far as can be told: {doubt}.", []
         advice = "If it stays Pending, check that its scheduler is running."
-        return f"{fits}: it should land on {placement.best[0].node}.", [advice]
+        return f"{fits}: it should land on {placement.best[0].node}.", [Fix(advice)]
 
 
 def _told(moves: list[Move]) -> str:

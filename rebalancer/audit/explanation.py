@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from rebalancer.audit.findings import Fix
 from rebalancer.planner.plan import Data, Move, Refusal
 from rebalancer.planner.reasons import Reason
 
@@ -43,7 +44,8 @@ class PodExplanation(Data, frozen=True):
     answer: str  # in one sentence
     reason: Reason | None = None  # what holds it, if anything does
     placement: Placement | None = None
-    remedies: tuple[str, ...] = ()  # what would change the answer
+    remedies: tuple[str, ...] = ()  # `fixes`, as lines of text
+    fixes: tuple[Fix, ...] = ()  # what would change the answer
 
 
 class Explanation(Data, frozen=True):
@@ -54,7 +56,8 @@ class Explanation(Data, frozen=True):
     pods: list[PodExplanation]  # the pod, the workload's pods, or those on the node
     moves: list[Move]  # of the plan, where they concern the subject
     refusals: list[Refusal]  # likewise
-    remedies: list[str]  # what would change the answer for the subject as a whole
+    remedies: list[str]  # `fixes`, as lines of text
     notes: list[str]
     api_version: str = "rebalancer/v1"
     kind: str = "Explanation"
+    fixes: tuple[Fix, ...] = ()  # what would change the answer for the subject as a whole

@@ -21,6 +21,9 @@ class Severity(StrEnum):
 class Fix(Data, frozen=True):
     summary: str
     commands: tuple[str, ...] = ()  # for a POSIX shell, one line each; none if it takes a decision
+    risk: str = ""  # what following it may lose or interrupt
+    restarts: int = 0  # how many pods it replaces
+    parts: tuple["Fix", ...] = ()  # if it has several, each with its own sentence and commands
 
 
 class Finding(Data, frozen=True):
@@ -31,7 +34,16 @@ class Finding(Data, frozen=True):
     evidence: tuple[str, ...]
     impact: str  # what it wastes or risks
     fix: Fix
-    monthly_cost: float = 0.0  # an estimate of the waste, where there is one
+    monthly_cost: float = 0.0  # what a plan saves by it, once the fix is applied
+    cause: str = ""  # shared by the findings that are read together
+    alternatives: tuple[Fix, ...] = ()  # to apply in place of `fix`
+
+
+class Saving(Data, frozen=True):
+    """What a plan to consolidate saves in a month."""
+
+    today: float
+    fixed: float  # with the fixes for idle nodes applied
 
 
 class Overhead(Data, frozen=True):
@@ -52,6 +64,7 @@ class AuditResult(Data, frozen=True):
     notes: list[str]  # such as what could not be checked
     api_version: str = "rebalancer/v1"
     kind: str = "Audit"
+    saving: Saving | None = None  # None if no finding is about idle nodes
 
     def reaches(self, severity: Severity) -> bool:
         """Whether some finding is at least this grave."""

@@ -22,9 +22,10 @@ from rebalancer.audit.commands import (
     tolerate,
     toleration_for,
 )
-from rebalancer.audit.findings import Finding, Fix
 from rebalancer.audit.platforms import is_system_namespace
+from rebalancer.audit.proposals import Diagnosis, NewTaint, Proposal, Step
 from rebalancer.audit.survey import Fence, Survey, demands, template_of
+from rebalancer.audit.taints import daemon_sets_on, letting_in
 from rebalancer.autoscaler.providers import ROLE
 from rebalancer.cluster.memory import Subject
 from rebalancer.cluster.podspec import PodSpec, Taint, Toleration
@@ -35,9 +36,9 @@ from rebalancer.words import count, some
 _GENERAL = ("kubernetes.io/", "beta.kubernetes.io/", "topology.kubernetes.io/", f"{ROLE}worker")
 
 
-def check_namespaces(survey: Survey) -> Iterator[Finding]:
+def check_namespaces(survey: Survey) -> Iterator[Diagnosis]:
     sharing: dict[frozenset[str], list[tuple[str, Fence]]] = defaultdict(list)
-    unenforced = {finding.subject: finding for finding in _not_enforced(survey)}
+    unenforced = {found.finding.subject: found for found in _not_enforced(survey)}
     yield from unenforced.values()
     for name in sorted(survey.snapshot.namespaces):
         yield from _malformed(survey, name)
@@ -55,13 +56,13 @@ def check_namespaces(survey: Survey) -> Iterator[Finding]:
         yield from _untainted(survey, [name for name, _ in owners], owners[0][1], nodes)
 
 
-def _malformed(survey: Survey, name: str) -> Iterator[Finding]:
+def _malformed(survey: Survey, name: str) -> Iterator[Diagnosis]:
     if broken := survey.malformed_annotations(name):
         yield MALFORMED.found(
             f"Namespace/{name}",
             f"Namespace {name} has a scheduling annotation that cannot be parsed",
             [f"{key} is {value[:200]!r}" for key, value in broken.items()],
-            Fix(
+            Proposal(
                 "Write a selector as key=value,key=value and tolerations as a JSON list, or "
                 "remove the annotation.",
                 tuple(annotate(("", "Namespace", name), key, None) for key in broken),
@@ -69,25 +70,29 @@ def _malformed(survey: Survey, name: str) -> Iterator[Finding]:
         )
 
 
-def _selects_no_node(survey: Survey, name: str, fence: Fence) -> Iterator[Finding]:
+def _selects_no_node(survey: Survey, name: str, fence: Fence) -> Iterator[Diagnosis]:
     pods = [pod for workload in survey.in_namespace.get(name, []) for pod in workload.pods]
     pending = [pod.name for pod in pods if not pod.node]
     if (survey.grows_from_zero and not pending) or not survey.snapshot.nodes:
         return
     if fence.inherited:
         change = {"spec": {"defaultNodeSelector": None}}
-        command = patch(("", "scheduler.config.openshift.io", "cluster"), change)
+        command = patch(
+            ("", "scheduler.config.openshift.io", "cluster"), change, "defaultNodeSelector"
+        )
     else:
         command = annotate(("", "Namespace", name), fence.annotation, None)
     yield SELECTS_NO_NODE.found(
         f"Namespace/{name}",
         f"The node selector of namespace {name} matches no node",
         [f"{fence.source} asks for {fence}", *([f"Pending: {some(pending)}"] if pending else [])],
-        Fix("Label the nodes that were meant, or remove the selector.", (command,)),
+        Proposal("Label the nodes that were meant, or remove the selector.", (command,)),
     )
 
 
-def _conflicts(survey: Survey, name: str, fence: Fence, nodes: frozenset[str]) -> Iterator[Finding]:
+def _conflicts(
+    survey: Survey, name: str, fence: Fence, nodes: frozenset[str]
+) -> Iterator[Diagnosis]:
     for workload in survey.patchable(name):
         spec = template_of(workload)
         own = spec.node_selector or {}
@@ -107,18 +112,18 @@ def _conflicts(survey: Survey, name: str, fence: Fence, nodes: frozenset[str]) -
             workload.id,
             f"{workload.kind} {workload.name} asks for nodes that its namespace rules out",
             [f"It asks for {demands(spec)}", f"{fence.source} asks for {fence}", outcome],
-            Fix(
+            Proposal(
                 "Move it to another namespace, or drop its own demand.",
                 (patch_pods(target_of(workload), **change),),
             ),
         )
 
 
-def _not_enforced(survey: Survey) -> Iterator[Finding]:
+def _not_enforced(survey: Survey) -> Iterator[Diagnosis]:
     """A pod older than the annotation lacks it too, so one pod that was given it clears all."""
     observed = survey.snapshot.memory.active(Subject.NAMESPACE, survey.now)
     lacking: dict[tuple[str, str], list[str]] = defaultdict(list)  # by namespace and plugin
-    fixes: dict[str, list[str]] = defaultdict(list)
+    fixes: dict[str, list[Step]] = defaultdict(list)
     proven = set()
     for name in sorted(survey.snapshot.namespaces):
         fence, defaults = survey.fence(name), survey.default_tolerations(name)
@@ -149,7 +154,7 @@ def _not_enforced(survey: Survey) -> Iterator[Finding]:
             f"Namespace/{name}",
             f"The API server does not seem to enforce the annotations of namespace {name}",
             [*lines, observed[name].why if name in observed else doubt],
-            Fix(
+            Proposal(
                 "Add the plugin to the API server's --enable-admission-plugins or, as most managed "
                 "clusters do not allow that, put the settings in the workloads. They roll out.",
                 (*fixes[name],),
@@ -172,7 +177,7 @@ def _absent(spec: PodSpec, defaults: tuple[Toleration, ...]) -> list[Toleration]
     ]
 
 
-def _tolerate_all(survey: Survey, name: str, taints: list[Taint]) -> list[str]:
+def _tolerate_all(survey: Survey, name: str, taints: list[Taint]) -> list[Step]:
     """Most API servers ignore the default, so today's workloads get the tolerations themselves."""
     added = tuple(map(toleration_for, taints))
     defaults = compact(survey.default_tolerations(name) + added)
@@ -182,13 +187,14 @@ def _tolerate_all(survey: Survey, name: str, taints: list[Taint]) -> list[str]:
             tolerate(target_of(workload), template_of(workload), absent)
             for workload in survey.patchable(name)
             if (absent := _absent(template_of(workload), added))
+            and survey.selected(template_of(workload))
         ),
     ]
 
 
 def _untolerated(
     survey: Survey, name: str, fence: Fence, nodes: frozenset[str]
-) -> Iterator[Finding]:
+) -> Iterator[Diagnosis]:
     defaults = survey.default_tolerations(name)
     if not survey.eligible(PodSpec(tolerations=defaults)).isdisjoint(nodes):
         return
@@ -214,7 +220,7 @@ def _untolerated(
             f"The nodes with {fence} are tainted {some(list(map(str, taints)))}",
             *([f"Without a toleration of their own: {some(stuck)}"] if stuck else []),
         ],
-        Fix(
+        Proposal(
             "Give the toleration to its workloads, which roll out, and to future pods by default. "
             "The default needs the PodTolerationRestriction admission plugin.",
             (*_tolerate_all(survey, name, taints),),
@@ -224,7 +230,7 @@ def _untolerated(
 
 def _untainted(
     survey: Survey, owners: list[str], fence: Fence, nodes: frozenset[str]
-) -> Iterator[Finding]:
+) -> Iterator[Diagnosis]:
     open_to_all = survey.eligible(PodSpec())
     if all(key.startswith(_GENERAL) for key in fence.labels):
         return
@@ -243,9 +249,10 @@ def _untainted(
         return
     taint = Taint("dedicated", "NoSchedule", owners[0])
     commands = [command for name in owners for command in _tolerate_all(survey, name, [taint])]
-    commands.append(
-        shell("kubectl", "taint", "nodes", f"--selector={fence}", str(taint), "--overwrite")
-    )
+    agents = [agent for agent in daemon_sets_on(survey, nodes) if agent.namespace not in owners]
+    commands += letting_in(survey, agents, taint)
+    tainting = shell("kubectl", "taint", "nodes", f"--selector={fence}", str(taint), "--overwrite")
+    commands.append(Step(tainting, NewTaint(taint, nodes)))
     names = [f"{pod.namespace}/{pod.name}" for pod in strangers]
     yield UNTAINTED.found(
         f"Namespace/{owners[0]}",
@@ -254,10 +261,11 @@ def _untainted(
             f"No taint on {some(sorted(nodes & open_to_all))}, which have {fence}",
             *([f"Already there: {some(names)}"] if names else []),
         ],
-        Fix(
-            "Have the namespace tolerate a taint (its workloads roll out), then set the taint, "
-            "also in the pool's own settings. Other namespaces' DaemonSets must tolerate it too. "
-            "Without the PodTolerationRestriction admission plugin, so must each future workload.",
+        Proposal(
+            "Have the namespace and the nodes' DaemonSets tolerate a taint, then set the taint, "
+            "also in the pool's own settings.",
             (*commands,),
+            "Without the PodTolerationRestriction admission plugin, each future workload of the "
+            "namespace must bring the toleration.",
         ),
     )

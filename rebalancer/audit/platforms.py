@@ -78,13 +78,14 @@ def is_managed(obj: Object) -> bool:
     )
 
 
-def lasting_taint(platform: Platform, pool: str, taint: Taint) -> str:
+def lasting_taint(platform: Platform, pool: str, taint: Taint, present: list[Taint]) -> str:
     """The command that also taints the nodes that a pool gets later, if there is one."""
+    whole = ",".join(map(str, [*present, taint]))  # GKE and AKS replace the pool's list
     match platform:
         case Platform.GKE:
-            return f"{_gke_pool(pool)} {shell(f'--node-taints={taint}')}"
+            return f"{_gke_pool(pool)} {shell(f'--node-taints={whole}')}"
         case Platform.AKS:
-            return f"{_aks_pool(pool)} {shell('--node-taints', str(taint))}"
+            return f"{_aks_pool(pool)} {shell('--node-taints', whole)}"
         case Platform.EKS:
             change = (
                 f"addOrUpdateTaints=[{{key={taint.key},value={taint.value},effect=NO_SCHEDULE}}]"

@@ -4,36 +4,39 @@ import re
 from collections.abc import Iterator
 
 from rebalancer.audit.catalogue import APPS_ON_SYSTEM, SYSTEM_ON_APPS
-from rebalancer.audit.commands import shell, target_of, tolerate, toleration_for
-from rebalancer.audit.findings import Finding, Fix
-from rebalancer.audit.platforms import is_managed, is_system_namespace, lasting_taint, platform_of
-from rebalancer.audit.survey import Survey, template_of
+from rebalancer.audit.commands import patch_pods, run, shell, target_of
+from rebalancer.audit.platforms import is_system_namespace, lasting_taint, platform_of
+from rebalancer.audit.proposals import Diagnosis, NewTaint, Proposal, Step
+from rebalancer.audit.survey import Survey
+from rebalancer.audit.taints import letting_in
 from rebalancer.autoscaler.drain import SYSTEM_NAMESPACE
 from rebalancer.autoscaler.pools import Pool
-from rebalancer.autoscaler.providers import CONTROL_PLANE, provider_pool
+from rebalancer.autoscaler.providers import CONTROL_PLANE, POOL_LABELS, provider_pool
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.podspec import Taint
-from rebalancer.cluster.workloads import Workload
+from rebalancer.planner.faults import is_lasting
 from rebalancer.planner.scopes import named_in
+from rebalancer.policy.schema import Goal
 from rebalancer.scheduler.nodes import tolerates
 from rebalancer.words import count, some
 
 _ADD_ONS_ONLY = Taint("CriticalAddonsOnly", "NoSchedule", "true")
 _APPS_ONLY = Taint("dedicated", "NoSchedule", "apps")
+_AKS_MODE = "kubernetes.azure.com/mode"
 _SYSTEM_NAME = re.compile(r"(?:^|-)sys(?:tem)?(?:pool)?(?:$|-)")
 
 
 def is_system_pool(survey: Survey, pool: Pool) -> bool:
     node = survey.snapshot.nodes[pool.nodes[0]]
     return (
-        node.labels.get("kubernetes.azure.com/mode") == "system"
+        node.labels.get(_AKS_MODE) == "system"
         or any(taint.key == _ADD_ONS_ONLY.key for taint in node.spec.taints)
         or _SYSTEM_NAME.search(pool.name) is not None
         or _admitted(survey, SYSTEM_NAMESPACE, node.name)
     )
 
 
-def check_pools(survey: Survey) -> Iterator[Finding]:
+def check_pools(survey: Survey) -> Iterator[Diagnosis]:
     pools = [pool for pool in survey.pools if pool.name != CONTROL_PLANE]
     system = [pool for pool in pools if is_system_pool(survey, pool)]
     others = [pool for pool in pools if not is_system_pool(survey, pool)]
@@ -53,6 +56,7 @@ def check_pools(survey: Survey) -> Iterator[Finding]:
                 f"Pool/{pool.name}",
                 f"Autoscaled pool {pool.name} runs {count(len(pods), 'kube-system pod')}",
                 [_listed(pods), f"System pools: {some([home.name for home in system])}"],
+                *_send_home(survey, system, pods),
                 _keep_off(survey, pool, _APPS_ONLY, pods),
             )
 
@@ -92,33 +96,55 @@ def _listed(pods: list[Pod]) -> str:
     return some(sorted(f"{pod.namespace}/{pod.name}" for pod in pods), 10)
 
 
-def _keep_off(survey: Survey, pool: Pool, taint: Taint, strays: list[Pod]) -> Fix:
-    """Tolerations for the workloads that belong there, the taint, and then the moves."""
-    move = shell("rebalancer", "run", "--only", "rules")
-    if all(survey.own_taints[name] for name in pool.nodes):
-        return Fix("The pool's taint came after these pods. Move them off.", (move,))
-    leaving = {workload.id for workload in survey.workloads_of(strays)}
-    residents = survey.workloads_of(_pods_on(survey, pool))
-    staying: dict[str, Workload] = {w.id: w for w in residents if w.id not in leaving}
-    commands, by_hand = [], []
-    for _, workload in sorted(staying.items()):
-        if tolerates(workload.pods[0].spec.tolerations, taint):
-            continue
-        if survey.is_patchable(workload) and workload.top and not is_managed(workload.top):
-            spec = template_of(workload)
-            commands.append(tolerate(target_of(workload), spec, [toleration_for(taint)]))
-        else:
-            by_hand.append(workload.id)
-    node = survey.snapshot.nodes[pool.nodes[0]]
-    lasting = provider_pool(node) == pool.name and lasting_taint(
-        platform_of(node), pool.name, taint
+def _send_home(survey: Survey, system: list[Pool], strays: list[Pod]) -> Iterator[Proposal]:
+    """A node selector on the few strays, where a taint would need a toleration on all the rest."""
+    homes = frozenset(name for pool in system for name in pool.nodes)
+    workloads = [survey.by_id[w.id] for w in survey.workloads_of(strays) if survey.is_patchable(w)]
+    first = survey.snapshot.nodes[max(system, key=lambda pool: len(pool.nodes)).nodes[0]]
+    keys = (_AKS_MODE, survey.policy.pools.label, *POOL_LABELS)
+    labels = ({key: first.labels[key]} for key in keys if key in first.labels)
+    selector = next((label for label in labels if survey.labelled(label) <= homes), None)
+    if not selector or not workloads:
+        return
+    # The system pool may get its taint before or after this fix, so they tolerate it either way.
+    steps = letting_in(survey, workloads, _ADD_ONS_ONLY)
+    by_id = sorted({workload.id: workload for workload in workloads}.items())
+    steps += [patch_pods(target_of(workload), nodeSelector=selector) for _, workload in by_id]
+    yield Proposal(
+        "Give these workloads a node selector for the system pool, and its usual toleration.",
+        (*steps,),
+        "They can then run nowhere else, so the system pool must keep room for them.",
     )
-    commands.append(lasting or shell("kubectl", "taint", "nodes", *pool.nodes, str(taint)))
+
+
+def _keep_off(survey: Survey, pool: Pool, taint: Taint, strays: list[Pod]) -> Proposal:
+    """Tolerations for the workloads that belong there, the taint, and then the moves."""
+    leaving = {workload.id for workload in survey.workloads_of(strays)}
+    move = run(Goal.RULES, leaving)
+    if all(survey.own_taints[name] for name in pool.nodes):
+        summary = "The pool's taint came after these pods. Move them off."
+        return Proposal(summary, (move,), restarts=len(strays))
+    staying = [w for w in survey.workloads_of(_pods_on(survey, pool)) if w.id not in leaving]
+    steps = letting_in(survey, staying, taint)
+    nodes = [survey.snapshot.nodes[name] for name in pool.nodes]
+    shared = [t for t in nodes[0].spec.taints if all(t in node.spec.taints for node in nodes)]
+    lasting = provider_pool(nodes[0]) == pool.name and lasting_taint(
+        platform_of(nodes[0]), pool.name, taint, [*filter(is_lasting, shared)]
+    )
+    command = lasting or shell("kubectl", "taint", "nodes", *pool.nodes, str(taint), "--overwrite")
+    steps.append(Step(command, NewTaint(taint, frozenset(pool.nodes))))
     summary = f"Taint the pool {taint}, after the workloads that belong there tolerate it."
-    if by_hand:
-        summary += f" These need the toleration at their source: {some(by_hand)}."
     if not lasting:
         summary += (
             " Set the taint in the pool's own settings too, for the nodes that it gets later."
         )
-    return Fix(summary, (*commands, move))
+    risk = "From then on, only pods with the toleration can start there."
+    by_hand = [
+        workload.name
+        for workload in staying
+        if not survey.is_patchable(workload)
+        and not all(p.tied_to_node or tolerates(p.spec.tolerations, taint) for p in workload.pods)
+    ]
+    if by_hand:
+        risk += f" These need it at their source: {some(sorted(by_hand))}."
+    return Proposal(summary, (*steps, move), risk, len(strays))

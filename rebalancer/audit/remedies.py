@@ -1,9 +1,13 @@
 """What would change an answer of `explain`."""
 
-from rebalancer.audit.budget_checks import loosen, never_allows
+from collections.abc import Iterable
+
+from rebalancer.audit.budget_checks import never_allows, unblock
 from rebalancer.audit.commands import annotate, target_of
 from rebalancer.audit.explanation import Placement
 from rebalancer.audit.findings import Fix
+from rebalancer.audit.operators import lasting
+from rebalancer.audit.proposals import Proposal
 from rebalancer.audit.survey import Survey, demands
 from rebalancer.cluster.kinds import PAUSE_NAME
 from rebalancer.cluster.marks import ALLOW
@@ -44,18 +48,33 @@ _BY_REASON = {
 }
 
 
-def as_lines(fix: Fix) -> list[str]:
-    return [fix.summary, *fix.commands]
+_RISKS = {
+    Reason.LOCAL_DATA: "The data that it keeps on its node is lost when it moves.",
+    Reason.DOWNTIME: "It is then down while it moves.",
+    Reason.ANNOTATED: "The work that it is doing may then be cut short.",
+    Reason.OWNER: "Its Job or operator may count the move as a failure.",
+    Reason.SINGLETON: "Two copies may then run at once.",
+    Reason.DRIFT: "Its new pod may run something else than it does.",
+}
 
 
-def for_reason(reason: Reason) -> list[str]:
-    return [_BY_REASON[reason]] if reason in _BY_REASON else []
+def as_lines(fixes: Iterable[Fix]) -> list[str]:
+    """Each fix's sentence and risk, and then its commands."""
+    return [line for f in fixes for line in (f"{f.summary} {f.risk}".strip(), *f.commands)]
 
 
-def for_held_pod(survey: Survey, pod: Pod, reason: Reason) -> list[str]:
+def settled(survey: Survey, proposals: Iterable[Proposal]) -> list[Fix]:
+    return list(dict.fromkeys(lasting(survey, proposal).as_fix() for proposal in proposals))
+
+
+def for_reason(reason: Reason) -> list[Fix]:
+    return [Fix(_BY_REASON[reason])] if reason in _BY_REASON else []
+
+
+def for_held_pod(survey: Survey, pod: Pod, reason: Reason) -> list[Fix]:
     budgets, workload = survey.budgets_of(pod), survey.workloads.of(pod)
     if reason is Reason.BUDGET and budgets and never_allows(survey, budgets[0]):
-        return as_lines(loosen(survey, budgets[0]))
+        return settled(survey, [unblock(survey, budgets[0])])
     if not (protection := reason.lifted_by):
         return for_reason(reason)
     # The pod's own annotation hides its workload's, which hides its namespace's.
@@ -64,29 +83,33 @@ def for_held_pod(survey: Survey, pod: Pod, reason: Reason) -> list[str]:
     lifted = next((layer[ALLOW] for layer in layers if ALLOW in layer), "")
     on_workload = survey.is_patchable(workload) and ALLOW not in pod.annotations
     target = target_of(workload) if on_workload else (pod.namespace, "Pod", pod.name)
-    command = annotate(target, ALLOW, ",".join(filter(None, [lifted, protection])))
-    return [*for_reason(reason), f"To lift the protection `{protection}`: {command}"]
+    step = annotate(target, ALLOW, ",".join(filter(None, [lifted, protection])))
+    summary = f"Lift the protection `{protection}` from {workload.name}."
+    lift = Proposal(summary, (step,), _RISKS.get(reason, ""))
+    return [*for_reason(reason), *settled(survey, [lift])]
 
 
-def for_misfit(survey: Survey, spec: PodSpec, placement: Placement) -> list[str]:
+def for_misfit(survey: Survey, spec: PodSpec, placement: Placement) -> Fix:
     """For a pod that fits nowhere. The last filter turned down the nodes that came closest."""
     if not placement.rejections:
-        return ["Add a node."]
+        return Fix("Add a node.")
     selected = survey.selected(spec)
     if not selected:
-        return [f"Add or label a node with {demands(spec)}, or relax that demand."]
+        return Fix(f"Add or label a node with {demands(spec)}, or relax that demand.")
     if not survey.eligible(spec):
         taints = survey.own_taints[min(selected)]
         listed = ", ".join(str(t) for t in taints if not tolerates(spec.tolerations, t))
-        return [f"Tolerate {listed}, as on node {min(selected)}, or remove that taint."]
+        return Fix(f"Tolerate {listed}, as on node {min(selected)}, or remove that taint.")
     last = placement.rejections[-1]
     if not last.filter.startswith(filters.SHORT_OF):
         if not survey.eligible(spec, in_service=True):
-            return [f"Bring a node that it can use, such as {min(selected)}, back into service."]
-        return [f"Add a node, or undo what rules out {last.examples[0]}: {last.filter}."]
+            return Fix(f"Bring a node that it can use, such as {min(selected)}, back into service.")
+        return Fix(f"Add a node, or undo what rules out {last.examples[0]}: {last.filter}.")
     resource = last.filter.removeprefix(filters.SHORT_OF)
     needed = describe(resource, spec.requests.get(resource, 1))
     sizes = (survey.allocatable([name]).get(resource, 0) for name in survey.eligible(spec))
     if max(sizes) < spec.requests.get(resource, 1):
-        return [f"No node that it can use has {needed} at all: add a larger one, or request less."]
-    return [f"Free {needed} on a node such as {last.examples[0]}, add a node, or request less."]
+        return Fix(
+            f"No node that it can use has {needed} at all: add a larger one, or request less."
+        )
+    return Fix(f"Free {needed} on a node such as {last.examples[0]}, add a node, or request less.")

@@ -4,27 +4,30 @@ from collections.abc import Iterator
 from datetime import timedelta
 from math import ceil
 
-from rebalancer.audit.budget_checks import loosen, never_allows
+from rebalancer.audit.budget_checks import never_allows, unblock
 from rebalancer.audit.catalogue import AT_MINIMUM, BLOCKED
-from rebalancer.audit.commands import annotate, annotate_pods, shell, target_of
-from rebalancer.audit.findings import Finding, Fix
+from rebalancer.audit.commands import annotate, annotate_pods, kubectl, shell, target_of
 from rebalancer.audit.platforms import Platform, is_managed, lower_minimum, platform_of
 from rebalancer.audit.pool_checks import is_system_pool
+from rebalancer.audit.proposals import Diagnosis, LowerMinimum, NewBudget, Proposal, Step
 from rebalancer.audit.survey import Survey
 from rebalancer.autoscaler import drain
 from rebalancer.autoscaler.drain import Cause, Obstacle
 from rebalancer.autoscaler.pools import Group, Pool
 from rebalancer.cluster.marks import is_detached, is_temporary
+from rebalancer.cluster.meta import Meta
+from rebalancer.cluster.objects import Budget, BudgetSpec, Deployment, PodOwner
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.quantities import CPU, MEMORY, PODS
 from rebalancer.cluster.selectors import selector_text
+from rebalancer.cluster.workloads import Workload
 from rebalancer.words import count, some
 
 _SYSTEM_GRACE = timedelta(hours=1)
 _STUCK_AFTER = timedelta(hours=1)
 
 
-def check_scale_down(survey: Survey) -> Iterator[Finding]:
+def check_scale_down(survey: Survey) -> Iterator[Diagnosis]:
     nodes = survey.snapshot.nodes
     for pool in survey.pools:
         for group in [] if pool.karpenter else pool.groups:
@@ -55,7 +58,7 @@ def obstacles(survey: Survey, node: str) -> list[tuple[Pod, Obstacle]]:
     return found
 
 
-def _blocked(survey: Survey, name: str) -> Iterator[Finding]:
+def _blocked(survey: Survey, name: str) -> Iterator[Diagnosis]:
     lasting = [(pod, o) for pod, o in obstacles(survey, name) if _lasts(survey, pod, o)]
     evidence = [f"{pod.namespace}/{pod.name}: {obstacle.detail}" for pod, obstacle in lasting]
     fixes = [cure(survey, pod, obstacle) for pod, obstacle in lasting]
@@ -67,11 +70,8 @@ def _blocked(survey: Survey, name: str) -> Iterator[Finding]:
             f"Node/{name}",
             f"Node {name} is {survey.utilisation(name):.0%} requested, and cannot be removed",
             evidence,
-            Fix(
-                " ".join(dict.fromkeys(fix.summary for fix in fixes)),
-                tuple(dict.fromkeys(command for fix in fixes for command in fix.commands)),
-            ),
-            survey.monthly_cost([name]),
+            Proposal.of_parts(fixes),
+            cause="Idle nodes that the autoscaler cannot drain",
         )
 
 
@@ -88,55 +88,81 @@ def _lasts(survey: Survey, pod: Pod, obstacle: Obstacle) -> bool:
     return len(budgets) > 1 or stuck or any(never_allows(survey, budget) for budget in budgets)
 
 
-def unpin(node: str) -> Fix:
+def unpin(node: str) -> Proposal:
     command = annotate(("", "Node", node), drain.SCALE_DOWN_DISABLED, None)
-    return Fix("Remove the node's annotation.", (command,))
+    return Proposal("Remove the node's annotation.", (command,))
 
 
-def cure(survey: Survey, pod: Pod, obstacle: Obstacle) -> Fix:
+def cure(survey: Survey, pod: Pod, obstacle: Obstacle) -> Proposal:
     workload, budgets = survey.workloads.of(pod), survey.budgets_of(pod)
 
-    def annotated(key: str, value: str | None) -> tuple[str]:
+    def annotated(key: str, value: str | None) -> tuple[Step]:
         if survey.is_patchable(workload):
             return (annotate_pods(target_of(workload), key, value),)
         return (annotate((pod.namespace, "Pod", pod.name), key, value),)
 
     if obstacle.cause is Cause.BUDGET:
         if len(budgets) > 1:
-            return Fix("Give each pod one PDB; see pdb-overlap.")
+            return Proposal("Give each pod one PDB; see pdb-overlap.")
         if never_allows(survey, budgets[0]):
-            return loosen(survey, budgets[0])
-        return Fix(f"Get the pods of PDB {budgets[0].name} Ready.")
-    if obstacle.cause is Cause.SYSTEM and workload.top and survey.is_patchable(workload):
-        owner = workload.deployment.spec.selector if workload.deployment else None
-        assert workload.controller
-        selector = owner.compiled() if owner else workload.controller.selector
-        create = ("kubectl", "-n", pod.namespace, "create", "pdb", workload.name)
-        return Fix(
-            "Add a PDB, which lets the autoscaler drain kube-system pods (a lone replica is then "
-            "down while it restarts), or have the rebalancer move them with no downtime.",
-            (shell(*create, f"--selector={selector_text(selector)}", "--max-unavailable=1"),),
-        )
+            return unblock(survey, budgets[0])
+        return Proposal(f"Get the pods of PDB {budgets[0].name} Ready.")
     if workload.top and is_managed(workload.top):
-        return Fix(f"{survey.manager} manages {workload.name}: have the rebalancer move it.")
+        return Proposal(
+            f"{survey.manager} manages {workload.name}: change it in the add-on's settings."
+        )
+    name = workload.name
+    if obstacle.cause is Cause.SYSTEM and survey.is_patchable(workload):
+        return Proposal(
+            f"Add a PDB for {name}, which lets the autoscaler drain a kube-system pod.",
+            (_new_budget(survey, workload),),
+            "Its only pod is then down while it restarts." if workload.replicas == 1 else "",
+        )
     match obstacle.cause:
         case Cause.ANNOTATED:
-            summary = "If those pods may restart, remove their safe-to-evict annotation."
-            return Fix(summary, annotated(drain.SAFE_TO_EVICT, None))
+            return Proposal(
+                f"If {name} may restart, remove its safe-to-evict annotation.",
+                annotated(drain.SAFE_TO_EVICT, None),
+                "The work that its pods are doing may then be cut short.",
+            )
         case Cause.LOCAL_STORAGE:
-            listed = pod.annotations.get(drain.SAFE_VOLUMES, "").split(",")
-            names = ",".join(filter(None, listed + drain.local_volumes(pod)))
-            summary = "If that local data may be lost, say so."
-            return Fix(summary, annotated(drain.SAFE_VOLUMES, names))
+            listed, local = pod.annotations.get(drain.SAFE_VOLUMES, ""), drain.local_volumes(pod)
+            return Proposal(
+                f"If {name} can do without its local data, say so.",
+                annotated(drain.SAFE_VOLUMES, ",".join(filter(None, [listed, *local]))),
+                f"The data in {some(local)} is lost whenever the autoscaler evicts a pod.",
+            )
         case Cause.OWNER_GONE:
-            return Fix("Delete the pods whose owner is gone, if they are no longer needed.")
-    summary = "If those pods may be stopped, perhaps for good, mark them safe to evict."
-    return Fix(summary, annotated(drain.SAFE_TO_EVICT, "true"))
+            return Proposal(f"Delete the pods of {name}, which is gone, if they are not needed.")
+    return Proposal(
+        f"If {name} may be stopped, mark it safe to evict.",
+        annotated(drain.SAFE_TO_EVICT, "true"),
+        "Its owner has to start it again." if pod.owner else "It may then be stopped for good.",
+    )
+
+
+def _new_budget(survey: Survey, workload: Workload) -> Step:
+    top, namespace, name = (
+        workload.deployment or workload.controller,
+        workload.namespace,
+        workload.name,
+    )
+    assert isinstance(top, Deployment | PodOwner) and top.spec.selector
+    while (namespace, name) in survey.snapshot.budgets:
+        name += "-drain"
+    selector = f"--selector={selector_text(top.spec.selector.compiled())}"
+    create = shell(
+        "kubectl", "-n", namespace, "create", "pdb", name, selector, "--max-unavailable=1"
+    )
+    # Each node that the workload keeps has this fix.
+    exists = kubectl("get", (namespace, "PodDisruptionBudget", name))
+    budget = Budget(Meta(name, namespace), BudgetSpec(top.spec.selector, max_unavailable=1))
+    return Step(f"{exists} 2>/dev/null || {create}", NewBudget(budget, workload.id))
 
 
 def _at_minimum(
     survey: Survey, pool: Pool, group: Group, idle: list[str], platform: Platform
-) -> Iterator[Finding]:
+) -> Iterator[Diagnosis]:
     size, nodes = survey.allocatable(group.nodes), len(group.nodes)
     held = survey.requests_on(group.nodes)
     ceiling = survey.policy.goals.consolidate.ceiling / 100
@@ -151,9 +177,12 @@ def _at_minimum(
         f"Pool/{pool.name}",
         f"Group {group.name} is at its minimum of {group.minimum}, and {needed} would do",
         [f"{count(len(idle), 'node')} under 50% requested: {some(idle)}"],
-        Fix(
+        Proposal(
             f"Lower the minimum to {needed}, unless the spare nodes are meant as headroom.",
-            (command,) if command else (),
+            (
+                Step(
+                    command, LowerMinimum(pool.name, frozenset(group.nodes), group.minimum - needed)
+                ),
+            ),
         ),
-        survey.monthly_cost(idle[: nodes - needed]),
     )

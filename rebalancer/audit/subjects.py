@@ -1,6 +1,6 @@
 """Finds what `explain` was asked about, or says what was probably meant."""
 
-from rebalancer.audit.commands import Target
+from rebalancer.audit.proposals import Target
 from rebalancer.cluster.snapshot import Key, Snapshot
 from rebalancer.errors import InputError
 from rebalancer.policy.convert import nearest

@@ -14,7 +14,7 @@ from rebalancer.cluster.meta import Meta, OwnerReference
 from rebalancer.cluster.objects import Hpa, Namespace, PodOwner
 from rebalancer.cluster.pods import LONG_AGO, Pod
 from rebalancer.cluster.podspec import PodSpec, Taint, Toleration
-from rebalancer.cluster.quantities import CPU, MEMORY, Amounts
+from rebalancer.cluster.quantities import Amounts
 from rebalancer.cluster.selectors import equalities, selector_text
 from rebalancer.cluster.snapshot import Key, Snapshot
 from rebalancer.cluster.workloads import Workload
@@ -23,7 +23,9 @@ from rebalancer.planner.faults import is_lasting
 from rebalancer.planner.request import Progress, Request
 from rebalancer.policy.schema import Policy
 from rebalancer.scheduler.admission import NODE_SELECTOR, OPENSHIFT_NODE_SELECTOR, Admission
-from rebalancer.scheduler.nodes import Ints, Mask
+from rebalancer.scheduler.newcomer import Newcomer
+from rebalancer.scheduler.nodes import Ints, Mask, NodeTable
+from rebalancer.scheduler.volumes import bound_volume, is_exclusive, reach
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +68,7 @@ class Survey:
         self.pool_of = dict(zip(table.names, board.pool_of, strict=True))
         self.on_node = dict(zip(table.names, self._state.residents, strict=True))
         self._sets: dict[tuple[int, ...], frozenset[str]] = {}
+        self._new_pods: dict[Workload, Newcomer] = {}
         # The taints that come and go with a node's health say nothing of how it was set up.
         hard = table.untolerated((), hard=True)
         self._passing = tuple(
@@ -91,6 +94,13 @@ class Survey:
         masks = [table.affine(spec), table.tolerable(spec.tolerations + self._passing)]
         return self._names(*masks, self._in_service if in_service else table.everywhere)
 
+    def eligible_mask(self, spec: PodSpec) -> Mask:
+        return self._table.affine(spec) & self._table.tolerable(spec.tolerations + self._passing)
+
+    @property
+    def table(self) -> NodeTable:
+        return self._table
+
     def _names(self, first: Mask, *others: Mask) -> frozenset[str]:
         key = (id(first), *map(id, others))  # the table keeps its masks
         if (names := self._sets.get(key)) is None:
@@ -115,13 +125,6 @@ class Survey:
     def monthly_cost(self, nodes: Iterable[str]) -> float:
         numbers = [self._table.index[name] for name in nodes]
         return HOURS_A_MONTH * float(self.board.prices[numbers].sum())
-
-    def monthly_share(self, requests: Amounts, nodes: Iterable[str]) -> float:
-        """What one such pod on each of the nodes costs."""
-        names = sorted(nodes)
-        size = self.allocatable(names)
-        share = max(requests.get(r, 0) * len(names) / max(1, size[r]) for r in (CPU, MEMORY))
-        return share * self.monthly_cost(names)
 
     @cached_property
     def _platforms(self) -> set[Platform]:
@@ -212,6 +215,36 @@ class Survey:
     def patchable(self, namespace: str, *, daemon_sets: bool = True) -> list[Workload]:
         found = filter(self.is_patchable, self.in_namespace.get(namespace, []))
         return [workload for workload in found if daemon_sets or workload.kind != "DaemonSet"]
+
+    def new_pod(self, workload: Workload) -> Newcomer:
+        """The next pod that it would get."""
+        if (known := self._new_pods.get(workload)) is None:
+            if workload.pods:
+                known = self._admission.replacement(workload.pods[0], workload)
+            else:
+                spec, refused = self._admission.admit(workload.namespace, template_of(workload))
+                known = Newcomer(workload.namespace, {}, spec, refused=refused)
+            self._new_pods[workload] = known
+        return known
+
+    def no_surge(self, pod: Pod) -> str:
+        """Why no extra pod could start before this one goes, or ""."""
+        claims = (self.snapshot.claims.get((pod.namespace, name)) for name in pod.spec.claims)
+        if any(not claim or is_exclusive(claim) for claim in claims):
+            return "only one node at a time can attach its claim"
+        return self.workloads.of(pod).owner.no_surge if self.policy.methods.surge else "it is off"
+
+    def in_reach(self, workload: Workload) -> Mask:
+        """The nodes that can mount its next pod's bound volumes."""
+        nodes = self._table.everywhere
+        for claim in self.new_pod(workload).spec.claims:
+            if volume := bound_volume(self.snapshot, (workload.namespace, claim)):
+                nodes = nodes & reach(self._table, volume)
+        return nodes
+
+    def homes(self, workload: Workload, spec: PodSpec) -> Mask:
+        """The nodes that would take its pod with that spec, given room and good health."""
+        return self.eligible_mask(spec) & self.in_reach(workload)
 
     def workloads_of(self, pods: Iterable[Pod]) -> list[Workload]:
         return list(dict.fromkeys(map(self.workloads.of, pods)))

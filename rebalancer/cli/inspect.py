@@ -35,10 +35,11 @@ def audit(
     """
     sight = look(connection, source)
     from rebalancer.audit.audit import audit as run_audit
-    from rebalancer.report.audit import audit_view
+    from rebalancer.report.audit import audit_view, short_audit_view
 
     result = run_audit(sight.snapshot, sight.policy, sight.now, namespace)
-    show(replace(result, notes=sight.notes + result.notes), audit_view, output)
+    view = short_audit_view if output.format == "table" and not output.everything else audit_view
+    show(replace(result, notes=sight.notes + result.notes), view, output)
     return int(fail_on is not None and result.reaches(fail_on))
 
 

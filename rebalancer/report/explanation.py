@@ -1,13 +1,14 @@
 """The view of an explanation."""
 
 from rebalancer.audit.explanation import Explanation, Placement, PodExplanation
+from rebalancer.report.audit import fix_group
 from rebalancer.report.plan import grouped, move_section, refusal_section
 from rebalancer.report.view import Group, Tone, View, notes_section, section
 from rebalancer.words import count, moment, some
 
 
 def explanation_view(result: Explanation) -> View:
-    remedies = [*result.remedies, *(remedy for pod in result.pods for remedy in pod.remedies)]
+    fixes = dict.fromkeys([*result.fixes, *(fix for pod in result.pods for fix in pod.fixes)])
     facts = [f"{fact.name}: {fact.value}" for fact in result.facts]
     # Replicas mostly share one placement.
     placed = grouped((pod for pod in result.pods if pod.placement), lambda p: repr(p.placement))
@@ -25,23 +26,12 @@ def explanation_view(result: Explanation) -> View:
         ),
         *move_section(result.moves),
         *refusal_section(result.refusals),
-        *section("What would change the answer", _remedies(remedies)),
+        *section("What would change the answer", [*map(fix_group, fixes)]),
         *notes_section(result.notes),
     ]
     return View(
         "Explanation", result.answer, Tone.PLAIN, blocks, f"As of {moment(result.created)}."
     )
-
-
-def _remedies(remedies: list[str]) -> list[Group]:
-    """A command stays with the sentence before it, and in one piece."""
-    steps: list[tuple[list[str], list[str]]] = []
-    for remedy in dict.fromkeys(remedies):
-        is_command = remedy.startswith("kubectl ")
-        if not steps or (steps[-1][1] and not is_command):
-            steps.append(([], []))
-        steps[-1][is_command].append(remedy)
-    return [Group(lines=lines, code=commands) for lines, commands in steps]
 
 
 def _pods(pods: list[PodExplanation]) -> Group:

@@ -9,8 +9,10 @@ from rebalancer.errors import InputError
 from rebalancer.planner.planner import make_plan
 from rebalancer.planner.reasons import Reason
 from rebalancer.policy.schema import Policy
+from rebalancer.report.explanation import explanation_view
 from rebalancer.scheduler.admission import NODE_SELECTOR
 from testbed.audit_cases import CASES, stage
+from testbed.stock import stock_cluster
 from testbed.world import World
 
 PINNED = {SAFE_TO_EVICT: "false"}
@@ -62,7 +64,7 @@ def test_the_remedy_for_a_protection_lifts_it(options, reason):
     target = f"pod/{name_on(w, 'bad')}"
     (told,) = ask(w, target).pods
     assert told.reason is reason
-    *_, where, change, _ = shlex.split(told.remedies[-1].partition(": ")[2])
+    *_, where, change, _ = shlex.split(told.fixes[-1].commands[0])
     assert where == "deployment/web"
     w.get("Deployment", "web")["metadata"]["annotations"].update([change.split("=")])
     assert ask(w, target).moves
@@ -183,3 +185,29 @@ def test_everything_in_a_cluster_of_oddities_has_an_answer():
         result = explain(snapshot, policy, w.now, target, namespace)
         assert result.answer.endswith(".")
         assert all(pod.answer.endswith(".") for pod in result.pods)
+
+
+def test_each_command_stays_under_its_own_sentence_and_risk():
+    w = World()
+    w.nodes("idle", "busy")
+    w.pod("fixed", "busy", cpu=3.95)
+    for name in ("cache", "queue", "uploads"):
+        w.deployment(name, ["idle"], volumes=[{"name": f"{name}-data", "emptyDir": {}}])
+        w.deployment(f"{name}-dns", ["idle"], namespace="kube-system", age="30m")
+    w.autoscaler(default=1)
+    result = ask(w, "node/idle")
+    groups = [block for block in explanation_view(result).blocks if getattr(block, "code", ())]
+    losing = [group for group in groups if "safe-to-evict-local-volumes" in group.code[0]]
+    assert (len(groups), len(losing)) == (6, 3)
+    assert all(len(group.code) == 1 for group in groups)
+    assert all("is lost" in group.lines[0] and "PDB" not in group.title for group in losing)
+    for at, line in enumerate(result.remedies):
+        if "safe-to-evict-local-volumes" in line:
+            assert "is lost" in result.remedies[at - 1]
+
+
+def test_explain_does_not_advise_patching_what_an_operator_made():
+    result = ask(stock_cluster(), "sts/alertmanager-kube-prometheus-stack-alertmanager")
+    (fix,) = result.pods[0].fixes
+    assert fix.commands == ()
+    assert "in Alertmanager kube-prometheus-stack" in fix.summary

@@ -105,7 +105,7 @@ def test_a_hostile_name_stays_one_word_of_a_command():
     w, name = World(), "x'; touch $(id) `id` \"y"
     w.pdb("nothing", name=name)
     (finding,) = run(w).findings
-    assert shlex.split(finding.fix.commands[0])[-1] == f"poddisruptionbudget/{name}"
+    assert f"poddisruptionbudget/{name}" in shlex.split(finding.fix.commands[0])
 
 
 def test_the_share_that_daemon_sets_reserve_is_given_for_every_pool():
