@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from rebalancer.audit.budget_checks import check_budgets
 from rebalancer.audit.catalogue import CHECKS, CONFLICT, MALFORMED, SELECTS_NO_NODE, UNTOLERATED
+from rebalancer.audit.commands import under_policy
 from rebalancer.audit.daemonset_checks import check_daemon_sets, overhead
 from rebalancer.audit.findings import AuditResult, Finding
 from rebalancer.audit.mark_checks import check_marks
@@ -19,7 +20,7 @@ from rebalancer.audit.replica_checks import check_replicas
 from rebalancer.audit.safety import reconcile
 from rebalancer.audit.scale_down_checks import check_scale_down
 from rebalancer.audit.survey import Survey
-from rebalancer.audit.trials import drop_idle_runs, price
+from rebalancer.audit.trials import MOST_MOVES, drop_idle_runs, price
 from rebalancer.audit.workload_checks import check_workloads
 from rebalancer.cluster.marks import SILENCE
 from rebalancer.cluster.meta import Object
@@ -39,7 +40,10 @@ _GROUPS = (
 )
 
 
-def audit(snapshot: Snapshot, policy: Policy, now: datetime, namespace: str = "") -> AuditResult:
+def audit(
+    snapshot: Snapshot, policy: Policy, now: datetime, namespace: str = "", policy_file: str = ""
+) -> AuditResult:
+    """An advised run is planned under `policy`, so its command names `policy_file`."""
     if namespace and namespace not in {*snapshot.namespaces, *(key[0] for key in snapshot.pods)}:
         raise InputError(f"there is no namespace {namespace!r}; kubectl get namespaces lists them")
     survey = Survey(snapshot, policy, now)
@@ -56,10 +60,15 @@ def audit(snapshot: Snapshot, policy: Policy, now: datetime, namespace: str = ""
         heard = [one for one in heard if _is_in(one.finding, namespace)]
     drop_idle_runs(survey, heard)
     saving = price(survey, heard)
-    shown = [*map(_with_fixes, heard)]
+    shown = [_with_fixes(one, policy_file) for one in heard]
     shown.sort(key=lambda f: (-f.severity.rank, -f.monthly_cost, f.id, f.subject, f.summary))
 
     notes = [pool.note for pool in survey.pools if pool.note]
+    if saving and saving.partial:
+        notes.append(
+            f"Savings are those of a plan's first {MOST_MOVES:,} moves, so a fix with no figure "
+            "may still save something. Audit again after a run has freed what it can."
+        )
     if skipped := [check for check, kinds in lacks.items() if kinds]:
         kinds = sorted({kind for kinds in lacks.values() for kind in kinds})
         notes.append(f"Without {some(kinds, 20)}, these were not checked: {some(skipped, 20)}.")
@@ -76,8 +85,8 @@ def _diagnose(survey: Survey) -> list[Diagnosis]:
     return [*found, *check_workloads(survey, explained)]
 
 
-def _with_fixes(found: Diagnosis) -> Finding:
-    fix, *alternatives = (option.as_fix() for option in found.options)
+def _with_fixes(found: Diagnosis, policy_file: str) -> Finding:
+    fix, *alternatives = (under_policy(option, policy_file).as_fix() for option in found.options)
     return replace(found.finding, fix=fix, alternatives=(*alternatives,))
 
 

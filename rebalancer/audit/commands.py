@@ -4,6 +4,7 @@ Whatever comes from the cluster is quoted for the shell. A command may be run tw
 other, so none writes a list out anew.
 """
 
+import dataclasses
 import json
 import shlex
 from collections.abc import Iterable
@@ -12,7 +13,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from rebalancer.audit.proposals import Deletion, Edit, Run, Step, Target
+from rebalancer.audit.proposals import Deletion, Edit, Proposal, Run, Step, Target
 from rebalancer.cluster.objects import PodOwner
 from rebalancer.cluster.podspec import NodeSelector, NodeTerm, PodSpec, Taint, Toleration
 from rebalancer.cluster.selectors import Requirement
@@ -43,6 +44,16 @@ def delete(target: Target) -> Step:
 def run(goal: Goal, workloads: Iterable[str], *options: str) -> Step:
     command = shell("rebalancer", "run", "--only", goal, *options)
     return Step(command, Run(goal, frozenset(workloads)))
+
+
+def under_policy(proposal: Proposal, file: str) -> Proposal:
+    steps = (
+        Step(f"{step.command} {shell(f'--policy={file}')}", step.effect)
+        if file and isinstance(step.effect, Run)
+        else step
+        for step in proposal.steps
+    )
+    return dataclasses.replace(proposal, steps=(*steps,))
 
 
 def patch(target: Target, change: dict[str, Any], setting: str, kind: str = "merge") -> Step:

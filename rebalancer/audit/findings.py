@@ -18,12 +18,17 @@ class Severity(StrEnum):
         return list(Severity).index(self)
 
 
-class Fix(Data, frozen=True):
+class Remedy(Data, frozen=True):
+    """One thing to do: its sentence, its risk and its commands."""
+
     summary: str
     commands: tuple[str, ...] = ()  # for a POSIX shell, one line each; none if it takes a decision
     risk: str = ""  # what following it may lose or interrupt
     restarts: int = 0  # how many pods it replaces
-    parts: tuple["Fix", ...] = ()  # if it has several, each with its own sentence and commands
+
+
+class Fix(Remedy, frozen=True):
+    parts: tuple[Remedy, ...] = ()  # if it is several remedies, which its other fields sum up
 
 
 class Finding(Data, frozen=True):
@@ -44,6 +49,7 @@ class Saving(Data, frozen=True):
 
     today: float
     fixed: float  # with the fixes for idle nodes applied
+    partial: bool = False  # the plans were cut short, and whole ones may save more
 
 
 class Overhead(Data, frozen=True):

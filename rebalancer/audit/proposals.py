@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from rebalancer.audit.findings import Finding, Fix
+from rebalancer.audit.findings import Finding, Fix, Remedy
 from rebalancer.cluster.objects import Budget
 from rebalancer.cluster.podspec import Taint, Toleration
 from rebalancer.policy.schema import Goal
@@ -99,10 +99,13 @@ class Proposal:
     def effects(self) -> list[Effect]:
         return [step.effect for step in self.steps if step.effect]
 
+    @property
+    def commands(self) -> tuple[str, ...]:
+        return tuple(step.command for step in self.steps if step.command)
+
     def as_fix(self) -> Fix:
-        commands = tuple(step.command for step in self.steps if step.command)
-        parts = tuple(part.as_fix() for part in self.parts)
-        return Fix(self.summary, commands, self.risk, self.restarts, parts)
+        parts = (Remedy(p.summary, p.commands, p.risk, p.restarts) for p in self.parts)
+        return Fix(self.summary, self.commands, self.risk, self.restarts, (*parts,))
 
 
 @dataclass(eq=False)

@@ -13,11 +13,14 @@ from rebalancer.audit.proposals import Diagnosis, Effect, LowerMinimum, Proposal
 from rebalancer.audit.survey import Survey
 from rebalancer.planner.plan import Plan
 from rebalancer.planner.planner import make_plan
+from rebalancer.planner.reasons import Reason
 from rebalancer.planner.request import Request
 from rebalancer.policy.schema import Goal, Scope
 from rebalancer.words import count
 
-# A plan's time follows the number of pods, so a large cluster's fixes are only tried all at once.
+# A plan's time follows its moves. One that is cut short is still a plan that can be run.
+MOST_MOVES = 1000
+# Each fix is also planned alone, if the pods of all those plans come to no more than this.
 _MOST_PODS_PLANNED = 10_000
 
 
@@ -65,9 +68,11 @@ def price(survey: Survey, diagnoses: list[Diagnosis]) -> Saving | None:
             _leave_to_a_run(survey, found, nodes, today)
         elif found.options[0].effects:
             held.append(found)
-    fixed = _packed(survey, held) if held else today
+    # Two plans that are both cut short would not show what the fixes add.
+    fixed = _packed(survey, held) if held and not _is_cut_short(today) else today
+    partial = _is_cut_short(fixed)
     if fixed.monthly_saving <= today.monthly_saving:
-        return Saving(today.monthly_saving, today.monthly_saving)
+        return Saving(today.monthly_saving, today.monthly_saving, partial)
     left = fixed.monthly_saving - today.monthly_saving
     trials = _MOST_PODS_PLANNED // max(1, len(survey.snapshot.pods))
     freed = {hold.node for hold in fixed.freed}
@@ -83,7 +88,13 @@ def price(survey: Survey, diagnoses: list[Diagnosis]) -> Saving | None:
                 cause="Idle nodes that a fix would free",
             )
             left -= share
-    return Saving(today.monthly_saving, fixed.monthly_saving)
+    return Saving(today.monthly_saving, fixed.monthly_saving, partial)
+
+
+def _is_cut_short(plan: Plan) -> bool:
+    """A node's moves are made all or not at all, so the last few of the limit may go unused."""
+    limited = any(refusal.reason is Reason.LIMIT for refusal in plan.refusals)
+    return limited and len(plan.moves) > MOST_MOVES / 2
 
 
 def _nodes_of(found: Diagnosis) -> frozenset[str]:
@@ -101,7 +112,8 @@ def _leave_to_a_run(survey: Survey, found: Diagnosis, nodes: frozenset[str], pla
         cause="Idle nodes that the autoscaler cannot drain, and the rebalancer can",
         monthly_cost=round(survey.monthly_cost(nodes), 2),
     )
-    step = run(Goal.CONSOLIDATE, {move.workload for move in plan.moves})
+    limit = [f"--max-moves={MOST_MOVES}"] if _is_cut_short(plan) else []
+    step = run(Goal.CONSOLIDATE, (), *limit)
     summary = (
         f"Have the rebalancer free {count(len(plan.freed), 'node')}. No workload has to change."
     )
@@ -111,7 +123,7 @@ def _leave_to_a_run(survey: Survey, found: Diagnosis, nodes: frozenset[str], pla
 def _packed(survey: Survey, fixed: list[Diagnosis]) -> Plan:
     steps = {step.command or id(step): step for found in fixed for step in found.options[0].steps}
     effects = [step.effect for step in steps.values() if step.effect]
-    return _plan(survey, effects, Request(frozenset({Goal.CONSOLIDATE})))
+    return _plan(survey, effects, Request(frozenset({Goal.CONSOLIDATE}), max_moves=MOST_MOVES))
 
 
 def _plan(survey: Survey, effects: list[Effect], request: Request) -> Plan:

@@ -37,7 +37,7 @@ def audit(
     from rebalancer.audit.audit import audit as run_audit
     from rebalancer.report.audit import audit_view, short_audit_view
 
-    result = run_audit(sight.snapshot, sight.policy, sight.now, namespace)
+    result = run_audit(sight.snapshot, sight.policy, sight.now, namespace, connection.policy)
     view = short_audit_view if output.format == "table" and not output.everything else audit_view
     show(replace(result, notes=sight.notes + result.notes), view, output)
     return int(fail_on is not None and result.reaches(fail_on))

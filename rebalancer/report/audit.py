@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from rebalancer.audit.findings import AuditResult, Finding, Fix, Severity
+from rebalancer.audit.findings import AuditResult, Finding, Fix, Remedy, Severity
 from rebalancer.report.plan import grouped
 from rebalancer.report.view import Block, Group, Tone, View, notes_section, section
 from rebalancer.words import count, moment, money, some
@@ -41,7 +41,7 @@ class _Cause:
         return list(dict.fromkeys(finding.subject for finding in self.findings))
 
     @property
-    def fixes(self) -> list[Fix]:
+    def fixes(self) -> list[Remedy]:
         return list(dict.fromkeys(part for f in self.findings for part in _parts(f.fix)))
 
 
@@ -77,7 +77,7 @@ def short_audit_view(result: AuditResult) -> View:
     )
 
 
-def fix_group(fix: Fix, label: str = "") -> Group:
+def fix_group(fix: Remedy, label: str = "") -> Group:
     """A fix's sentence, its risk and its commands."""
     restarts = f" It restarts {count(fix.restarts, 'pod')}." if fix.restarts else ""
     risk = [f"Risk: {fix.risk}"] if fix.risk else []
@@ -99,11 +99,12 @@ def _verdict(result: AuditResult) -> str:
     if result.silenced:
         said.append(f"{result.silenced:,} silenced")
     verdict = "; ".join(said) + "."
+    about = "at least" if result.saving and result.saving.partial else "about"
     if (saving := result.saving) and saving.fixed > saving.today:
-        verdict += f" With the fixes, a plan saves about {money(saving.fixed)} a month"
+        verdict += f" With the fixes, a plan saves {about} {money(saving.fixed)} a month"
         verdict += f"; without them, {money(saving.today)}." if saving.today else "."
     elif saving and saving.today:
-        verdict += f" A plan saves about {money(saving.today)} a month."
+        verdict += f" A plan saves {about} {money(saving.today)} a month."
     return verdict
 
 
@@ -120,8 +121,8 @@ def _causes(findings: Sequence[Finding]) -> list[_Cause]:
     )
 
 
-def _parts(fix: Fix) -> Sequence[Fix]:
-    return fix.parts or (fix,)
+def _parts(fix: Fix) -> Sequence[Remedy]:
+    return fix.parts or (Remedy(fix.summary, fix.commands, fix.risk, fix.restarts),)
 
 
 def _naming(cause: _Cause) -> str:
@@ -147,9 +148,9 @@ def _action(cause: _Cause) -> Iterator[Group]:
 
 def _in_full(cause: _Cause) -> Iterator[Group]:
     """Commands that several findings share stand once, under the first."""
-    told: dict[Fix, str] = {}
+    told: dict[Remedy, str] = {}
 
-    def once(fix: Fix, label: str, subject: str) -> Group:
+    def once(fix: Remedy, label: str, subject: str) -> Group:
         if fix.commands and (where := told.setdefault(fix, subject)) != subject:
             return replace(fix_group(fix, label), code=(), hint=f"The commands are under {where}.")
         return fix_group(fix, label)

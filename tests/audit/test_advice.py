@@ -4,6 +4,7 @@ import shlex
 
 import pytest
 
+from benchmarks.clusters import build
 from rebalancer.audit.audit import audit
 from rebalancer.audit.findings import Severity
 from rebalancer.autoscaler.drain import SAFE_TO_EVICT
@@ -217,3 +218,20 @@ def test_the_stock_cluster_fits_80_lines_and_all_has_the_rest(stock, width):
     whole = Terminal(everything=True).draw(audit_view(stock))
     assert all(command in whole for command in commands_of(stock))
     assert all(finding.subject in whole for finding in stock.findings)
+
+
+def test_an_advised_run_names_the_policy_that_it_was_planned_under():
+    w = stock_cluster()
+    result = audit(w.snapshot(), Policy(), w.now, policy_file="my policy.yaml")
+    runs = [shlex.split(c) for c in commands_of(result) if c.startswith("rebalancer run")]
+    assert {words[-1] for words in runs} == {"--policy=my policy.yaml"}
+
+
+def test_a_large_clusters_saving_is_that_of_a_plan_cut_short():
+    w = build("pack", 100)
+    w.pods()[-1]["metadata"]["annotations"] |= PINNED
+    result = run(w)
+    request = Request(frozenset({Goal.CONSOLIDATE}), max_moves=1000)
+    assert result.saving.partial
+    assert result.saving.fixed == make_plan(w.snapshot(), Policy(), w.now, request).monthly_saving
+    assert "saves at least $" in short_audit_view(result).verdict

@@ -12,6 +12,7 @@ from rebalancer.policy.schema import Policy
 from rebalancer.report.explanation import explanation_view
 from rebalancer.scheduler.admission import NODE_SELECTOR
 from testbed.audit_cases import CASES, stage
+from testbed.statuses import autoscaler_status
 from testbed.stock import stock_cluster
 from testbed.world import World
 
@@ -189,16 +190,16 @@ def test_everything_in_a_cluster_of_oddities_has_an_answer():
 
 def test_each_command_stays_under_its_own_sentence_and_risk():
     w = World()
-    w.nodes("idle", "busy")
+    w.nodes("idle", "busy", pool=None, labels={"agentpool": "apps"})
     w.pod("fixed", "busy", cpu=3.95)
     for name in ("cache", "queue", "uploads"):
         w.deployment(name, ["idle"], volumes=[{"name": f"{name}-data", "emptyDir": {}}])
         w.deployment(f"{name}-dns", ["idle"], namespace="kube-system", age="30m")
-    w.autoscaler(default=1)
+    autoscaler_status(w, ("apps", 2, 1))
     result = ask(w, "node/idle")
     groups = [block for block in explanation_view(result).blocks if getattr(block, "code", ())]
     losing = [group for group in groups if "safe-to-evict-local-volumes" in group.code[0]]
-    assert (len(groups), len(losing)) == (6, 3)
+    assert len(losing) == sum("Add a PDB" in group.title for group in groups) == 3
     assert all(len(group.code) == 1 for group in groups)
     assert all("is lost" in group.lines[0] and "PDB" not in group.title for group in losing)
     for at, line in enumerate(result.remedies):

@@ -14,6 +14,7 @@ from rebalancer.cluster.kinds import kinds
 from rebalancer.cluster.snapshot import Snapshot
 from rebalancer.policy.schema import Policy
 from rebalancer.scheduler.admission import NODE_SELECTOR
+from testbed.api import ApiError
 from testbed.audit_cases import CASES, stage
 from testbed.cluster import REBALANCER
 from testbed.shapes import is_ready
@@ -43,8 +44,16 @@ AWS = """aws() {
 
 
 def findings_in(cluster, policy):
-    paths = {kind.path for kind in kinds() if "openshift" not in kind.api_version}
-    snapshot = Snapshot.from_objects(obj for path in paths for obj in cluster.api.items(path))
+    def served(path):
+        try:
+            return cluster.api.items(path)
+        except ApiError as error:
+            if not str(error).startswith("404"):
+                raise
+            return []
+
+    paths = {kind.path for kind in kinds()}
+    snapshot = Snapshot.from_objects(obj for path in paths for obj in served(path))
     return audit(snapshot, policy, datetime.now(UTC)).findings
 
 
