@@ -100,9 +100,11 @@ def _send_home(survey: Survey, system: list[Pool], strays: list[Pod]) -> Iterato
     """A node selector on the few strays, where a taint would need a toleration on all the rest."""
     homes = frozenset(name for pool in system for name in pool.nodes)
     workloads = [survey.by_id[w.id] for w in survey.workloads_of(strays) if survey.is_patchable(w)]
-    first = survey.snapshot.nodes[max(system, key=lambda pool: len(pool.nodes)).nodes[0]]
+    usable = homes.intersection(*(survey.eligible(pod.spec) for pod in strays))
+    home = max(system, key=lambda pool: len(usable.intersection(pool.nodes)))
+    own = survey.snapshot.nodes[home.nodes[0]].labels
     keys = (_AKS_MODE, survey.policy.pools.label, *POOL_LABELS)
-    labels = ({key: first.labels[key]} for key in keys if key in first.labels)
+    labels = ({key: own[key]} for key in keys if key in own)
     selector = next((label for label in labels if survey.labelled(label) <= homes), None)
     if not selector or not workloads:
         return

@@ -89,7 +89,8 @@ def test_the_printed_fix_clears_the_finding(cluster, cases, paste):
     cluster.settle()
     before = remaining()
     assert {(finding.id, finding.subject) for finding in before} == wanted
-    with ThreadPoolExecutor(3) as shells:
+    # Runs of the rebalancer take turns, as each needs the Lease.
+    with ThreadPoolExecutor(1 if cases is GROUPS["pools"] else 3) as shells:
         list(shells.map(paste, [finding.fix for finding in before]))
     try:
         cluster.wait_for(lambda: not remaining(), timeout=40)
@@ -101,6 +102,7 @@ def test_the_printed_fix_clears_the_finding(cluster, cases, paste):
 def test_all_of_an_audits_fixes_are_safe_in_any_order(cluster, paste, order):
     cluster.load(stock_cluster())
     cluster.settle()
+    original = {pod["metadata"]["name"] for pod in cluster.pods()}
     findings = findings_in(cluster, Policy())
     assert {finding.id for finding in findings} >= set(POOLS)
     fixes = list(dict.fromkeys(finding.fix for finding in findings if finding.fix.commands))
@@ -111,6 +113,10 @@ def test_all_of_an_audits_fixes_are_safe_in_any_order(cluster, paste, order):
     for fix in fixes:
         paste(fix)
         cluster.settle(quiet=0.2)
+    # An earlier fix's rollout may have put a pod on the system pool that is too young to move.
+    for stray in (f for f in findings_in(cluster, Policy()) if f.id == "apps-on-system-pool"):
+        assert original.isdisjoint(re.findall(r"/([\w-]+)", stray.evidence[0]))
+        assert stray.fix.commands == (), stray.fix
     # The real scheduler has to find a node for a new pod of every workload.
     before = {pod["metadata"]["uid"] for pod in cluster.pods()}
     owned = {}
@@ -128,7 +134,7 @@ def test_all_of_an_audits_fixes_are_safe_in_any_order(cluster, paste, order):
 
     cluster.wait_for(replaced, timeout=60)
     left = {finding.id for finding in findings_in(cluster, Policy())}
-    assert not left & {"workload-has-no-node", "apps-on-system-pool", "pdb-selects-nothing"}
+    assert not left & {"workload-has-no-node", "pdb-selects-nothing"}
     assert len(cluster.pods("aws-for-fluent-bit")) == 19
 
 
