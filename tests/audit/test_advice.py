@@ -1,6 +1,7 @@
 """Following the audit does no harm, and gives what it promises."""
 
 import shlex
+from random import Random
 
 import pytest
 
@@ -13,6 +14,7 @@ from rebalancer.planner.request import Request
 from rebalancer.policy.schema import Goal, Policy
 from rebalancer.report.audit import audit_view, short_audit_view
 from rebalancer.report.terminal import Terminal
+from testbed.messy import messy_world
 from testbed.stock import stock_cluster
 from testbed.world import ZONE, World
 
@@ -235,3 +237,13 @@ def test_a_large_clusters_saving_is_that_of_a_plan_cut_short():
     assert result.saving.partial
     assert result.saving.fixed == make_plan(w.snapshot(), Policy(), w.now, request).monthly_saving
     assert "saves at least $" in short_audit_view(result).verdict
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_no_messy_cluster_is_promised_more_than_a_plan_saves(seed):
+    w = messy_world(Random(seed))
+    result = run(w)
+    promised = sum(finding.monthly_cost for finding in result.findings)
+    assert promised <= (result.saving.fixed if result.saving else 0) + 0.05
+    assert not result.saving or result.saving.today == saving_of(w)
+    assert all(finding.fix.summary for finding in result.findings)

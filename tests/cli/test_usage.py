@@ -159,7 +159,7 @@ def test_explain_names_the_budget(cli, world, save, subject):
     reply = cli("explain", *subject, *save(world))
     assert reply.code == 0
     assert "maxUnavailable: 0" in reply.out
-    assert "\n    kubectl -n apps patch " in reply.out  # as a command, which is never wrapped
+    assert "\n      kubectl -n apps patch " in reply.out  # as a command, which is never wrapped
 
 
 @pytest.mark.parametrize(("option", "mebibytes"), [("--policy", 1), ("--from", 2048)])
