@@ -41,7 +41,7 @@ _ADMISSION_INPUTS = {
 
 class Write(NamedTuple):
     verb: str
-    resource: str  # such as "nodes" or "pods/eviction"
+    resource: str  # such as "nodes", "pods/eviction" or "pods/eviction/dry-run"
     name: str
     status: int
 
@@ -154,12 +154,13 @@ class Cluster:
         return [
             Write(
                 event["verb"],
-                "/".join(filter(None, (target.get("resource"), target.get("subresource")))),
+                "/".join(filter(None, (target.get("resource"), target.get("subresource"), dry))),
                 target.get("name", ""),
                 event["responseStatus"]["code"],
             )
             for event in events
             for target in [event.get("objectRef", {})]
+            for dry in ["dry-run" * ("dryRun=" in event["requestURI"])]
         ]
 
     def start_rebalancer(
