@@ -4,11 +4,12 @@ import sys
 import time
 from dataclasses import replace
 
+from rebalancer.planner.waves import Planner
+
 from rebalancer.cli.dumps import read_dumps
 from rebalancer.cluster.kinds import DEFAULT_HOME
 from rebalancer.kube.listing import bulk_load
 from rebalancer.planner.request import Progress, Request
-from rebalancer.planner.waves import Planner
 from rebalancer.policy.schema import Policy
 
 

@@ -66,11 +66,13 @@ def _summed_up(told: list[PodExplanation], moving: set[str]) -> str:
 
 
 def _why_no_pods(survey: Survey, subject: Target) -> str:
-    workload, board = survey.by_id.get("/".join(subject)), survey.board
+    workload, sim = survey.by_id.get("/".join(subject)), survey.sim
     if not workload or not workload.controller or not workload.replicas:
         return "It has no pods, and none of its controllers asks for any."
-    spec, refused = board.admission.admit(workload.namespace, template_of(workload))
-    refused = refused or quota_shortfall(board.quotas.get(workload.namespace, []), spec, [], None)
+    spec, refused = sim.facts.admission.admit(workload.namespace, template_of(workload))
+    refused = refused or quota_shortfall(
+        sim.facts.quotas.get(workload.namespace, []), spec, [], None
+    )
     if refused:
         return f"It has no pods, because the API server refuses them: {refused}."
     return f"It wants {count(workload.replicas, 'pod')} and has none; its events may say why."

@@ -18,13 +18,13 @@ from rebalancer.words import count, money, some
 
 
 def explain_node(survey: Survey, plan: Plan, name: str) -> Explanation:
-    board, explainer, blockers = survey.board, PodExplainer(survey, plan), obstacles(survey, name)
+    sim, explainer, blockers = survey.sim, PodExplainer(survey, plan), obstacles(survey, name)
     keeps = {pod: obstacle.detail for pod, obstacle in blockers}
     pods: list[PodExplanation] = []
     stranded = []
-    for pod in board.tenants(board.table.index[name]):
+    for pod in sim.tenants(sim.table.index[name]):
         told = explainer.explain(pod, with_placement=False)
-        if explainer.is_replaceable(pod) and not fits_elsewhere(found := placement_of(board, pod)):
+        if explainer.is_replaceable(pod) and not fits_elsewhere(found := placement_of(sim, pod)):
             stranded.append(f"{pod.namespace}/{pod.name}")
             told = replace(told, answer=f"{told.answer} It fits no other node.", placement=found)
         if pod in keeps and survey.pool_of[name].groups:
@@ -37,7 +37,7 @@ def explain_node(survey: Survey, plan: Plan, name: str) -> Explanation:
     answer, advice = _fate(survey, name, stranded)
     if any(hold.node == name for hold in plan.freed):
         answer, advice = "The plan frees it, for the autoscaler to remove.", []
-    elif held := next((r for r in refusals if r.goal is Goal.CONSOLIDATE), None):
+    elif held := next((r for r in refusals if r.goal == Goal.CONSOLIDATE), None):
         who = f"{held.namespace}/{held.pod}: " if held.pod else ""
         if held.reason is not Reason.POOL_MINIMUM:  # the answer has said that
             answer += f" The plan does not empty it: {who}{held.detail}."
@@ -79,7 +79,7 @@ def _fate(survey: Survey, name: str, stranded: list[str]) -> tuple[str, list[Fix
     if stranded:
         answer = f"It stays: no other node can take {some(stranded, 3)}."
         return answer, remedies.for_reason(Reason.NO_FIT)
-    if not survey.board.tenants(survey.board.table.index[name]):
+    if not survey.sim.tenants(survey.sim.table.index[name]):
         return "It is empty, so the autoscaler should remove it within about 10 minutes.", []
     return "No pod keeps it: the autoscaler removes it if they all fit elsewhere at once.", []
 

@@ -10,12 +10,9 @@ from rebalancer.audit.survey import Survey
 from rebalancer.cluster.marks import is_detached
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.snapshot import Key
-from rebalancer.planner.limits import Limiter
-from rebalancer.planner.methods import Methods
-from rebalancer.planner.mover import Mover
-from rebalancer.planner.plan import Move, Plan, Refusal
+from rebalancer.planner.goals.ranking import gates
+from rebalancer.planner.plan import MoveSummary, Plan, Refusal
 from rebalancer.planner.reasons import Blocked, Reason
-from rebalancer.policy.schema import Goal
 from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.words import count
 
@@ -24,21 +21,14 @@ class PodExplainer:
     """The survey shows the cluster as it is now; the plan, what becomes of it."""
 
     def __init__(self, survey: Survey, plan: Plan) -> None:
-        self._survey, self._board = survey, survey.board
-        self.moves: dict[Key, list[Move]] = defaultdict(list)
+        self._survey, self._sim = survey, survey.sim
+        self.moves: dict[Key, list[MoveSummary]] = defaultdict(list)
         self.refusals: dict[Key, list[Refusal]] = defaultdict(list)
         for move in plan.moves:
             self.moves[move.namespace, move.pod].append(move)
         for refusal in plan.refusals:
             self.refusals[refusal.namespace, refusal.pod].append(refusal)
-        methods, limiter = Methods(survey.board), Limiter(survey.board)
-        self._movers = [
-            Mover(survey.board, methods, limiter, profile, goal)
-            for goal in Goal
-            for profile in survey.policy.effective_profiles
-            if getattr(profile.goals, goal).enabled
-            and (goal is not Goal.RETIRE or profile.goals.retire.rules)
-        ]
+        self._gates = list(gates(survey.sim))
 
     def is_in_plan(self, pod: Pod) -> bool:
         key = (pod.namespace, pod.name)
@@ -46,13 +36,13 @@ class PodExplainer:
 
     def is_replaceable(self, pod: Pod) -> bool:
         """It runs on a known node, and something would start another if it went."""
-        running = pod.node in self._board.table.index and not (pod.finished or pod.deleting)
+        running = pod.node in self._sim.table.index and not (pod.finished or pod.deleting)
         return running and pod.owner is not None and not pod.tied_to_node
 
     def explain(self, pod: Pod, *, with_placement: bool) -> PodExplanation:
         waiting = not (pod.node or pod.finished or pod.deleting)
         placed = waiting or (with_placement and self.is_replaceable(pod))
-        placement = placement_of(self._board, pod) if placed else None
+        placement = placement_of(self._sim, pod) if placed else None
         reason, advice = None, list[Fix]()
         if moves := self.moves.get((pod.namespace, pod.name)):
             answer = _told(moves)
@@ -74,7 +64,7 @@ class PodExplainer:
             return f"It has finished ({pod.phase}), and holds no room."
         if is_detached(pod):
             return "It is being replaced in a move; the next run finishes or undoes that."
-        if pod.node not in self._board.table.index:
+        if pod.node not in self._sim.table.index:
             return f"Its node, {pod.node}, is not among the cluster's nodes."
         return ""
 
@@ -82,9 +72,9 @@ class PodExplainer:
         for refusal in self.refusals.get((pod.namespace, pod.name), []):
             problem = refusal.problem.rstrip(".")
             return f"It stays on {pod.node}, though {problem}: {refusal.detail}.", refusal.reason
-        if not self._movers:
+        if not self._gates:
             return f"It stays on {pod.node}: the policy turns every goal off.", None
-        verdicts = [mover.clear(pod) for mover in self._movers]
+        verdicts = [gate.ever(pod) for gate in self._gates]
         blocks = [verdict for verdict in verdicts if isinstance(verdict, Blocked)]
         blocks.sort(key=lambda blocked: blocked.reason is Reason.OUT_OF_SCOPE)
         if len(blocks) == len(verdicts):
@@ -103,13 +93,13 @@ class PodExplainer:
             answer = f"It is Pending: it fits none of {count(placement.nodes, 'node')} ({tally})."
             return answer, [remedies.for_misfit(self._survey, pod.spec, placement)]
         fits = f"It is Pending, though it fits {count(placement.feasible, 'node')}"
-        if doubt := self._board.scheduler.doubt(Newcomer(pod.namespace, pod.labels, pod.spec)):
+        if doubt := self._sim.scheduler.doubt(Newcomer(pod.namespace, pod.labels, pod.spec)):
             return f"{fits} as far as can be told: {doubt}.", []
         advice = "If it stays Pending, check that its scheduler is running."
         return f"{fits}: it should land on {placement.best[0].node}.", [Fix(advice)]
 
 
-def _told(moves: list[Move]) -> str:
+def _told(moves: list[MoveSummary]) -> str:
     first, last = moves[0], moves[-1]
     if not last.target:
         return f"The plan evicts it, with no replacement: {first.why}."

@@ -4,7 +4,7 @@ import numpy as np
 
 from rebalancer.audit.explanation import Candidate, Placement, Rejection
 from rebalancer.cluster.pods import Pod
-from rebalancer.planner.board import Board
+from rebalancer.planner.simulation import Simulation
 from rebalancer.scheduler import filters
 from rebalancer.scheduler.census import Presence
 from rebalancer.scheduler.newcomer import Newcomer
@@ -12,33 +12,33 @@ from rebalancer.scheduler.newcomer import Newcomer
 _BEST, _EXAMPLES = 5, 3
 
 
-def placement_of(board: Board, pod: Pod) -> Placement:
+def placement_of(sim: Simulation, pod: Pod) -> Placement:
     """Of a Pending pod itself, or of a running one's replacement if it were evicted now."""
-    workload = board.workloads.of(pod)
+    workload = sim.workloads.of(pod)
     if not pod.node:
         spreads = workload.controller if workload.kind != "DaemonSet" else None
         selector = spreads.selector if spreads else ()
-        return _placement(board, Newcomer(pod.namespace, pod.labels, pod.spec, selector), None)
-    node = board.node_of(pod)
+        return _placement(sim, Newcomer(pod.namespace, pod.labels, pod.spec, selector), None)
+    node = sim.node_of(pod)
     # A StatefulSet's new pod has the old one's name, so it waits until that has gone.
     leaves = None if workload.controller_kind == "StatefulSet" else Presence.TERMINATING
-    with board.state.vacating(pod, node, leaves):
-        return _placement(board, board.newcomer(pod), node)
+    with sim.state.vacating(pod, node, leaves):
+        return _placement(sim, sim.replacement(pod), node)
 
 
 def fits_elsewhere(placement: Placement) -> bool:
     return any(not candidate.current for candidate in placement.best)
 
 
-def _placement(board: Board, pod: Newcomer, current: int | None) -> Placement:
-    table, left = board.table, board.table.everywhere
-    verdicts, rejections = filters.verdicts(board.state, pod), []
+def _placement(sim: Simulation, pod: Newcomer, current: int | None) -> Placement:
+    table, left = sim.table, sim.table.everywhere
+    verdicts, rejections = filters.verdicts(sim.state, pod), []
     for complaint, count in filters.tally(verdicts, left).items():
         examples = table.names_of(left & ~verdicts[complaint])[:_EXAMPLES]
         rejections.append(Rejection(complaint, count, (*examples,)))
         left = left & verdicts[complaint]
 
-    prediction, avoided = board.scheduler.predict(pod), board.state.avoided
+    prediction, avoided = sim.scheduler.predict(pod), sim.tainted
     nodes: list[int] = prediction.nodes.tolist()
     if not nodes:
         return Placement(table.count, 0, rejections, [])

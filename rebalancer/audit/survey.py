@@ -10,6 +10,7 @@ from rebalancer.audit.platforms import Platform, platform_of
 from rebalancer.autoscaler import drain
 from rebalancer.autoscaler.pools import HOURS_A_MONTH
 from rebalancer.autoscaler.status import read_status
+from rebalancer.autoscaler.taints import is_lasting
 from rebalancer.cluster.meta import Meta, OwnerReference
 from rebalancer.cluster.objects import Hpa, Namespace, PodOwner
 from rebalancer.cluster.pods import LONG_AGO, Pod
@@ -18,9 +19,10 @@ from rebalancer.cluster.quantities import Amounts
 from rebalancer.cluster.selectors import equalities, selector_text
 from rebalancer.cluster.snapshot import Key, Snapshot
 from rebalancer.cluster.workloads import Workload
-from rebalancer.planner.board import Board
-from rebalancer.planner.faults import is_lasting
-from rebalancer.planner.request import Progress, Request
+from rebalancer.planner.facts import Facts
+from rebalancer.planner.progress import Progress
+from rebalancer.planner.request import Request
+from rebalancer.planner.simulation import Simulation
 from rebalancer.policy.schema import Policy
 from rebalancer.scheduler.admission import NODE_SELECTOR, OPENSHIFT_NODE_SELECTOR, Admission
 from rebalancer.scheduler.newcomer import Newcomer
@@ -61,11 +63,12 @@ def demands(spec: PodSpec) -> str:
 class Survey:
     def __init__(self, snapshot: Snapshot, policy: Policy, now: datetime) -> None:
         self.snapshot, self.policy, self.now = snapshot, policy, now
-        self.board = board = Board(snapshot, policy, now, Request(), Progress(now))
-        self.workloads, self.pools, self.budgets_of = board.workloads, board.pools, board.budgets
-        self._admission, self._state = board.admission, board.state
-        self._table = table = board.table
-        self.pool_of = dict(zip(table.names, board.pool_of, strict=True))
+        self.facts = facts = Facts(snapshot, policy, now, Request(), now)
+        self.sim = sim = Simulation(facts, Progress())
+        self.workloads, self.pools, self.budgets_of = sim.workloads, facts.pools, facts.budgets
+        self._admission, self._state = facts.admission, sim.state
+        self._table = table = sim.table
+        self.pool_of = dict(zip(table.names, facts.pool_of, strict=True))
         self.on_node = dict(zip(table.names, self._state.residents, strict=True))
         self._sets: dict[tuple[int, ...], frozenset[str]] = {}
         self._new_pods: dict[Workload, Newcomer] = {}
@@ -124,7 +127,7 @@ class Survey:
 
     def monthly_cost(self, nodes: Iterable[str]) -> float:
         numbers = [self._table.index[name] for name in nodes]
-        return HOURS_A_MONTH * float(self.board.prices[numbers].sum())
+        return HOURS_A_MONTH * float(self.facts.prices[numbers].sum())
 
     @cached_property
     def _platforms(self) -> set[Platform]:

@@ -5,44 +5,52 @@ from rebalancer.cluster.marks import is_temporary
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.selectors import LabelSelector
 from rebalancer.cluster.workloads import Workload
-from rebalancer.planner.board import Board
-from rebalancer.planner.faults import pool_faults
-from rebalancer.planner.plan import HandOver
+from rebalancer.planner.cost.violations import pool_violations
+from rebalancer.planner.plan import HandOver, Hold
+from rebalancer.planner.simulation import Simulation
 from rebalancer.scheduler.census import Presence
 from rebalancer.scheduler.filters import eligible
 
 
-def is_handed_over(board: Board, pod: Pod) -> bool:
-    if pod.namespace != SYSTEM_NAMESPACE or not board.policy.methods.hand_over:
+def is_handed_over(sim: Simulation, pod: Pod) -> bool:
+    if pod.namespace != SYSTEM_NAMESPACE or not sim.facts.policy.methods.hand_over:
         return False
-    if not board.taintable[board.node_of(pod)]:
+    if not sim.facts.taintable[sim.node_of(pod)]:
         return False  # the PDB lasts as long as its node's taint
-    workload = board.workloads.of(pod)
-    users = [b for other in workload.pods for b in board.budgets(other) if not is_temporary(b)]
+    workload = sim.workloads.of(pod)
+    users = [b for other in workload.pods for b in sim.facts.budgets(other) if not is_temporary(b)]
     if workload.replicas < 2 or not can_hand_over(workload, users):
         return False
-    newcomer = board.newcomer(pod)
-    if any((f.cost & eligible(board.state, newcomer)).any() for f in pool_faults(board, newcomer)):
+    newcomer = sim.replacement(pod)
+    if any((f.cost & eligible(sim.state, newcomer)).any() for f in pool_violations(sim, newcomer)):
         return False  # the autoscaler would not steer it
     # A PDB that took in anyone else's pods could overlap theirs.
-    selected = board.state.census.nodes(
+    selected = sim.state.census.nodes(
         pod.namespace, _selector(workload).compiled(), Presence.STAYING
     )
     return len(selected) <= len(workload.pods)
 
 
-def is_emptied(board: Board, node: int) -> bool:
+def is_emptied(sim: Simulation, node: int) -> bool:
     """All that is left on it, the autoscaler can drain."""
-    if board.occupants[node] and not all(is_handed_over(board, pod) for pod in board.tenants(node)):
+    if sim.occupants[node] and not all(is_handed_over(sim, pod) for pod in sim.tenants(node)):
         return False
-    return not board.flight.sources[node]
+    return not sim.flight.off_node(sim.table.names[node])
 
 
-def hand_overs(board: Board, emptied: list[int]) -> list[HandOver]:
+def holds(sim: Simulation) -> list[Hold]:
+    names, pools, prices = sim.table.names, sim.facts.pool_of, sim.facts.prices
+    return [
+        Hold(names[node], pools[node].name, is_emptied(sim, node), round(float(prices[node]), 4))
+        for node in sim.draining.nonzero()[0].tolist()
+    ]
+
+
+def hand_overs(sim: Simulation) -> list[HandOver]:
     nodes: dict[Workload, dict[str, None]] = {}
-    for node in emptied:
-        for pod in board.tenants(node):
-            nodes.setdefault(board.workloads.of(pod), {})[pod.node] = None
+    for node in (sim.draining & (sim.occupants > 0)).nonzero()[0].tolist():
+        for pod in sim.tenants(node) if is_emptied(sim, node) else ():
+            nodes.setdefault(sim.workloads.of(pod), {})[pod.node] = None
     return [
         HandOver(
             w.namespace, f"rebalancer-{w.name}"[:253].rstrip("-."), w.id, _selector(w), tuple(on)

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from rebalancer.cluster.selectors import LabelSelector
 from rebalancer.planner.reasons import Reason
-from rebalancer.policy.schema import Goal, Mode
+from rebalancer.policy.schema import Mode
 
 
 class Data(Struct, rename="camel", frozen=True):
@@ -24,7 +24,7 @@ class MoveSummary(Data, frozen=True):
     pod: str
     uid: str
     workload: str  # namespace/Kind/name
-    goal: Goal
+    goal: str
     why: str
     method: Method
     source: str
@@ -42,7 +42,7 @@ Move = MoveSummary
 class Refusal(Data, frozen=True):
     """A pod that stays in a bad place, or a node that stays hot or underused."""
 
-    goal: Goal
+    goal: str
     reason: Reason
     problem: str  # what is wrong with where it is
     detail: str  # why it stays all the same

@@ -1,7 +1,12 @@
-"""The planner gives one move at a time, and is told where each landed and when it ended."""
+"""The planner gives one move at a time, and is told where each landed and when it ended.
+
+A run tells it what really happened. `make_plan` tells it what was predicted, so a dry run is the
+same plan, not executed.
+"""
 
 import dataclasses
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from msgspec.structs import replace
@@ -9,163 +14,204 @@ from msgspec.structs import replace
 from rebalancer.cluster.memory import HotSpell
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.snapshot import Snapshot
-from rebalancer.planner import waves
-from rebalancer.planner.limits import in_flight
-from rebalancer.planner.move import Caution, Move, NodeSet, Placement, Preconditions
-from rebalancer.planner.plan import HandOver, Hold, MoveSummary, Refusal
+from rebalancer.planner import handover
+from rebalancer.planner.eligibility.limits import in_flight
+from rebalancer.planner.facts import Facts
+from rebalancer.planner.flight import UnderWay
+from rebalancer.planner.goals.goal import Goal
+from rebalancer.planner.goals.ranking import GOALS, set_up
+from rebalancer.planner.move import Caution, Move
+from rebalancer.planner.orders import complete, summarise
+from rebalancer.planner.placement.proposal import Proposal, presence_of
+from rebalancer.planner.plan import HandOver, Hold, MoveSummary, Plan, Refusal
+from rebalancer.planner.progress import Progress
 from rebalancer.planner.reasons import Blocked
-from rebalancer.planner.request import Progress, Request
-from rebalancer.planner.waves import make_plan
-from rebalancer.policy.schema import Goal, Policy
-from rebalancer.scheduler.census import Presence
+from rebalancer.planner.request import Request
+from rebalancer.planner.simulation import Phase, Simulation
+from rebalancer.planner.summary import Summary
+from rebalancer.policy.schema import Policy
 
 __all__ = ["Planner", "in_flight", "make_plan"]
-
-
-@dataclasses.dataclass
-class _UnderWay:
-    move: Move
-    old: Pod
-    new: Pod | None
-    leaves: Presence | None
 
 
 class Planner:
     """One for a whole run. Call `observe` first."""
 
-    def __init__(self, policy: Policy, request: Request, started: datetime) -> None:
+    def __init__(
+        self,
+        policy: Policy,
+        request: Request,
+        started: datetime,
+        ranking: Sequence[type[Goal]] = GOALS,
+    ) -> None:
         self.policy = policy  # a change counts from the next `observe`
-        self._request, self._progress = request, Progress(started)
-        self._under_way: dict[str, _UnderWay] = {}
-        self._moves: Iterator[MoveSummary] | None = None
-        self._restart = False
+        self._request, self._started, self._ranking = request, started, ranking
+        self._progress = Progress()
+        self._under_way: dict[str, UnderWay] = {}
+        self._goals: list[Goal] = []
+        self._proposals: Iterator[Proposal] | None = None
+        self._proposal: Proposal | None = None
 
     def observe(self, snapshot: Snapshot, now: datetime) -> None:
         """Starts again from the cluster as it is. Not between `next_move` and `landed`."""
-        if self._moves and self._inner._consolidation:
-            self._advance(Caution(surge_only=True, nodes=frozenset(self._names)))
-            self._inner._consolidation.remember()
-        pods, budgets = dict(snapshot.pods), dict(snapshot.budgets)
-        for one in self._under_way.values():
-            if one.new:
-                pods.pop((one.new.namespace, one.new.name), None)
-            pods[one.old.namespace, one.old.name] = one.old
-            for was in self._inner.board.budgets(one.old):
-                if found := budgets.get(key := (was.namespace, was.name)):
-                    budgets[key] = replace(found, status=was.status)
-        snapshot = dataclasses.replace(snapshot, pods=pods, budgets=budgets)
-        self._inner: waves.Planner = waves.Planner(
-            snapshot, self.policy, now, self._request, self._progress
-        )
-        self._names: tuple[str, ...] = tuple(self._inner.board.table.names)
-        self._moves = None
-        for one in self._under_way.values():
-            self._inner.take_off(one.move, one.old, one.new, one.leaves)
+        self._suspend()
+        self._goals, self._progress.hot = [], None
+        under_way = list(self._under_way.values())
+        facts = Facts(_before(snapshot, under_way), self.policy, now, self._request, self._started)
+        self._sim = sim = Simulation(facts, self._progress)
+        self._under_way = sim.flight.moves
+        for one in under_way:
+            sim.launch(one)
+        self._goals = list(set_up(sim, self._ranking))
+        self._scanned = self._progress.moves[()]  # when the goals last looked at everything
 
     def next_move(self, caution: Caution | None = None) -> Move | None:
         """None if nothing can start until a move ends, or if nothing is left.
 
         Follow it with `landed`, or with `ended` if no replacement was bound.
         """
-        inner = self._inner
-        if self._restart and self._moves:
-            self._advance(Caution(surge_only=True, nodes=frozenset(self._names)))
-            self._moves = None
-        self._restart = False
-        self._moves = self._moves or inner.wave(capped=False)
-        if (summary := self._advance(caution or Caution())) is None:
-            self._moves = None
-            return None
-        return self._complete(summary)
+        for goal in self._goals:
+            goal.placer.caution = caution or Caution()
+        summary = self._next()
+        return complete(summary, self._proposal) if summary and self._proposal else None
 
-    def _advance(self, caution: Caution) -> MoveSummary | None:
-        self._inner.board.caution = caution
-        return next(self._moves, None) if self._moves else None
-
-    def landed(self, move: Move, new: Pod | None) -> None:
+    def landed(self, move: MoveSummary, new: Pod | None) -> None:
         """`new` is the replacement, once it is bound; None where the move expects none."""
-        proposal = self._inner._proposal
-        assert proposal
-        self._inner.landed(move, new)
-        pods = proposal.case.workload.pods
-        new = next((pod for pod in pods if new and pod.uid == new.uid), None)
-        self._under_way[move.uid] = _UnderWay(move, proposal.case.pod, new, proposal.leaves)
+        assert self._proposal, "no move has been given"
+        sim, progress, candidate = self._sim, self._progress, self._proposal.candidate
+        old, self._proposal = candidate.pod, None
+        move = move.summary() if isinstance(move, Move) else move
+        new = new and replace(new, ready=True, phase="Running", deleting=None)
+        progress.record(move, old, new)
+        if new and sim.readings and old.node in sim.table.index:
+            weight = sim.readings.weight(old)
+            progress.shifted.setdefault(old.node, Counter()).subtract(weight)
+            progress.shifted.setdefault(new.node, Counter()).update(weight)
+        leaves = presence_of(candidate, move.method)
+        sim.launch(UnderWay(move, old, new, leaves, sim.facts.budgets(old)))
 
-    def ended(self, move: Move, made: bool) -> None:
+    def ended(self, move: MoveSummary, made: bool) -> None:
         """`made`: the old pod has gone. If not, `skip` its workload or `observe` again."""
-        board = self._inner.board
-        self._restart = True
-        if (one := self._under_way.pop(move.uid, None)) is None:
-            self._inner._proposal, self._moves = None, None
+        self._suspend()
+        if (one := self._under_way.get(move.uid)) is None:
+            self._proposal = None
             return
-        self._inner.count(move, one.old, one.new, -1)
-        for entry in [entry for entry in board.flight.leaving if entry[0] is one.old]:
-            board.flight.leaving.remove(entry)
-            board.state.remove(*entry)
+        if made and move.wave > self._progress.waves:
+            self._progress.waves = move.wave
+            self._sim.drop_steering_taints()
         if made:
             self._progress.proven.add(move.workload)
-            self._progress.waves = max(self._progress.waves, move.wave)
-        elif one.new:
-            board.swap(one.new, one.old)
+        self._sim.end(one, made=made)
 
     def skip(self, workload: str, blocked: Blocked) -> None:
         """Leaves the workload, by id, alone for the rest of the run."""
         self._progress.skipped[workload] = blocked
 
+    def imagine(self, move: Move, node: str) -> Pod:
+        """The replacement that is expected, once it is Ready on that node."""
+        return self._sim.imagine(move.preconditions.pod, self._sim.table.index[node])
+
     @property
     def steering(self) -> frozenset[str]:
         """The nodes that should carry a steering taint now."""
-        return self._inner.steering
+        return frozenset(self._sim.table.names_of(self._sim.tainted & ~self._sim.draining))
 
     def holds(self) -> list[Hold]:
         """The nodes that should carry a hold now. One is `emptied` once its moves have ended."""
-        return self._inner.holds()
+        return handover.holds(self._sim) if self._sim.facts.policy.methods.steer else []
 
     def hand_overs(self) -> list[HandOver]:
         """The temporary PDBs that should exist now."""
-        return self._inner.hand_overs()
+        return handover.hand_overs(self._sim)
 
     @property
     def hot(self) -> dict[str, HotSpell]:
-        """The nodes that read hot, for the memory."""
-        return self._inner.hot
+        """The nodes that read hot, for the memory. One that has lost a pod must prove hot anew."""
+        progress, known = self._progress, self._sim.facts.snapshot.memory.hot
+        if self._under_way:
+            return known
+        spells = known if progress.hot is None else progress.hot
+        return {name: spell for name, spell in spells.items() if not progress.moves["node", name]}
 
     @property
     def refusals(self) -> list[Refusal]:
         """Complete once no move is under way and `next_move` has given none."""
-        return self._inner.refusals
+        return list(dict.fromkeys(r for goal in self._goals for r in goal.refusals.values()))
 
-    def imagine(self, move: Move, node: str) -> Pod:
-        """The replacement that is expected, once it is Ready on that node."""
-        board = self._inner.board
-        return board.imagine(move.preconditions.pod, board.table.index[node])
+    def predict(self) -> Plan:
+        """Plays the run through: each move lands on its target, and a wave's moves end together."""
+        sim, summary, moves = self._sim, Summary(self._sim), list[MoveSummary]()
+        most = in_flight(self.policy, sim.table.count)
+        while True:
+            while len(self._under_way) < most and (move := self._next()) and self._proposal:
+                landing, pod = self._proposal.landing, self._proposal.candidate.pod
+                self.landed(move, sim.imagine(pod, landing.target) if landing else None)
+                moves.append(move)
+            if not self._under_way:
+                return summary.plan(moves, self.refusals)
+            summary.time_wave()
+            for one in list(self._under_way.values()):
+                self.ended(one.move, made=True)
 
-    def _complete(self, summary: MoveSummary) -> Move:
-        board, proposal, names = self._inner.board, self._inner._proposal, self._names
-        assert proposal
-        pod, workload, target = proposal.case.pod, proposal.case.workload, proposal.target
-        namespace, nowhere = board.snapshot.namespaces.get(pod.namespace), board.table.nowhere
-        waiting = (other.uid for other in board.state.pending if other.unschedulable)
-        residents = () if target is None else board.state.residents[target]
-        return Move(
-            **{name: getattr(summary, name) for name in MoveSummary.__struct_fields__},
-            owner=workload.owner,
-            acceptable=NodeSet.of(names, nowhere if proposal.good is None else proposal.good),
-            likely=NodeSet.of(names, nowhere if proposal.likely is None else proposal.likely),
-            placement=Placement(
-                NodeSet.of(names, board.state.avoided & ~board.held),
-                NodeSet.of(names, board.held & board.policy.methods.steer),
-                proposal.tries,
-                None if proposal.sought is None else NodeSet.of(names, proposal.sought),
-            ),
-            preconditions=Preconditions(
-                pod,
-                frozenset(p.uid for p in workload.pods if p.ready and p is not pod),
-                namespace.metadata.annotations if namespace else {},
-                None if target is None else board.table.nodes[target],
-                frozenset(other.uid for other in residents),
-                frozenset(waiting) if summary.goal is Goal.CONSOLIDATE else None,
-                board.admission.rules(pod.namespace).node_selector,
-            ),
-            must_leave=summary.goal is Goal.RULES,
-        )
+    def _next(self) -> MoveSummary | None:
+        sim = self._sim
+        self._proposals = self._proposals or self._propose()
+        self._proposal = proposal = next(self._proposals, None)
+        if proposal is None:
+            self._suspend()
+            sim.drop_steering_taints()
+            return None
+        if proposal.holds:
+            sim.set_phase(sim.node_of(proposal.candidate.pod), Phase.DRAINING)
+        before = sim.tainted
+        if proposal.landing:
+            sim.taint(proposal.landing.tainted)
+        return summarise(proposal, before)
+
+    def _propose(self) -> Iterator[Proposal]:
+        yield from self._take_turns()
+        if not self._under_way and self._scanned != (made := self._progress.moves[()]):
+            # What was refused may have become possible.
+            self._scanned = made
+            for goal in self._goals:
+                goal.reset()
+            yield from self._take_turns()
+
+    def _take_turns(self) -> Iterator[Proposal]:
+        """A goal gets its turn only when those above it have no move left to wait for."""
+        for goal in self._goals:
+            goal.prepare()
+        for goal in self._goals:
+            goal.waiting = False
+            yield from goal.moves()
+            if goal.waiting:
+                return
+
+    def _suspend(self) -> None:
+        if self._proposals:
+            self._proposals = None
+            for goal in self._goals:
+                goal.suspend()
+
+
+def _before(snapshot: Snapshot, under_way: list[UnderWay]) -> Snapshot:
+    """The cluster as if those moves had not begun, so that the simulation can make them again."""
+    if not under_way:
+        return snapshot
+    pods, budgets = dict(snapshot.pods), dict(snapshot.budgets)
+    for one in reversed(under_way):
+        if one.new:
+            pods.pop((one.new.namespace, one.new.name), None)
+        pods[one.old.namespace, one.old.name] = one.old
+        for was in one.budgets:
+            if now := budgets.get(key := (was.namespace, was.name)):
+                budgets[key] = replace(now, status=was.status)
+    return dataclasses.replace(snapshot, pods=pods, budgets=budgets)
+
+
+def make_plan(
+    snapshot: Snapshot, policy: Policy, now: datetime, request: Request | None = None
+) -> Plan:
+    planner = Planner(policy, request or Request(), now)
+    planner.observe(snapshot, now)
+    return planner.predict()

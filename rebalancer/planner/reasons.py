@@ -67,3 +67,7 @@ class Reason(StrEnum):
 class Blocked(Struct, frozen=True, gc=False):
     reason: Reason
     detail: str
+
+
+class Wait(Struct, frozen=True, gc=False):
+    """Not a refusal: the pod can go once some of the moves under way have ended."""

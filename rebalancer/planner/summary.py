@@ -3,10 +3,17 @@
 import numpy as np
 
 from rebalancer.autoscaler.pools import HOURS_A_MONTH
-from rebalancer.planner.board import Board
-from rebalancer.planner.load import Gauge
+from rebalancer.planner.cost.load import Gauge
+from rebalancer.planner.handover import hand_overs, holds
 from rebalancer.planner.marks import find_marks
-from rebalancer.planner.plan import HandOver, Hold, Move, NodeLoad, Plan, PoolSummary, Refusal
+from rebalancer.planner.plan import (
+    MoveSummary,
+    NodeLoad,
+    Plan,
+    PoolSummary,
+    Refusal,
+)
+from rebalancer.planner.simulation import Simulation
 
 _USUAL_START, _LONGEST_START = 30, 600  # seconds; a pod that took longer has been unready since
 _WAVE_OVERHEAD, _MOVE_OVERHEAD = 10, 0.2
@@ -15,42 +22,42 @@ _WAVE_OVERHEAD, _MOVE_OVERHEAD = 10, 0.2
 class Summary:
     """Make it before the first move."""
 
-    def __init__(self, board: Board) -> None:
-        self._board, self._gauge = board, Gauge(board.state)
+    def __init__(self, sim: Simulation) -> None:
+        self._sim, self._gauge = sim, Gauge(sim.state)
         self._loads = self._gauge.loads()
-        self._pods = [len(pods) for pods in board.state.residents]
+        self._pods = [len(pods) for pods in sim.state.residents]
         self._seconds = 0.0
 
-    def time_wave(self, soak: float) -> None:
-        flight = self._board.flight
+    def time_wave(self) -> None:
+        flight = self._sim.flight
+        soak = max(one.move.soak for one in flight.moves.values())
         starts = [(pod.ready_changed - pod.created).total_seconds() for pod in flight.arrivals]
         slowest = max((s if 0 <= s <= _LONGEST_START else _USUAL_START for s in starts), default=0)
-        self._seconds += soak + slowest + _WAVE_OVERHEAD + _MOVE_OVERHEAD * flight.count
+        self._seconds += soak + slowest + _WAVE_OVERHEAD + _MOVE_OVERHEAD * len(flight.moves)
 
-    def plan(
-        self, moves: list[Move], refusals: list[Refusal], freed: list[Hold], handed: list[HandOver]
-    ) -> Plan:
-        board, table = self._board, self._board.table
+    def plan(self, moves: list[MoveSummary], refusals: list[Refusal]) -> Plan:
+        sim, table = self._sim, self._sim.table
         before, after = self._loads, self._gauge.loads()
         pools = []
-        for pool in board.pools:
+        for pool in sim.facts.pools:
             nodes = table.named(pool.nodes)
             spreads = (round(float(np.std(loads[nodes])), 1) for loads in (before, after))
             pools.append(
                 PoolSummary(pool.name, pool.mode, pool.why, pool.paused, len(pool.nodes), *spreads)
             )
-        notes = [pool.note for pool in board.pools if pool.note]
-        if board.snapshot.paused:
+        notes = [pool.note for pool in sim.facts.pools if pool.note]
+        if sim.facts.snapshot.paused:
             notes.append("The pause switch is set, so nothing moves.")
-        if board.onto is not None and not board.onto.any():
+        if sim.facts.onto is not None and not sim.facts.onto.any():
             notes.append("No node has joined in the past hour, so --onto new moves nothing.")
-        saving = sum(hold.hourly_cost for hold in freed if hold.emptied) * HOURS_A_MONTH
+        freed = [hold for hold in holds(sim) if hold.emptied]
+        saving = sum(hold.hourly_cost for hold in freed) * HOURS_A_MONTH
         return Plan(
-            created=board.now,
+            created=sim.facts.now,
             moves=moves,
             refusals=refusals,
-            freed=[hold for hold in freed if hold.emptied],
-            hand_overs=handed,
+            freed=freed,
+            hand_overs=hand_overs(sim),
             monthly_saving=round(saving, 2),
             estimated_seconds=round(self._seconds),
             pools=pools,
@@ -58,14 +65,14 @@ class Summary:
                 NodeLoad(name, pool.name, round(was, 1), round(now, 1), pods, len(residents))
                 for name, pool, was, now, pods, residents in zip(
                     table.names,
-                    board.pool_of,
+                    sim.facts.pool_of,
                     before.tolist(),
                     after.tolist(),
                     self._pods,
-                    board.state.residents,
+                    sim.state.residents,
                     strict=True,
                 )
             ],
-            marks=find_marks(board.snapshot),
+            marks=find_marks(sim.facts.snapshot),
             notes=notes,
         )

@@ -9,6 +9,7 @@ from itertools import count, islice
 from msgspec import structs
 
 from rebalancer.autoscaler.pools import pool_name
+from rebalancer.autoscaler.taints import is_lasting
 from rebalancer.cluster.marks import TAINT_KEY
 from rebalancer.cluster.meta import Condition, Meta
 from rebalancer.cluster.objects import Node, NodeSpec
@@ -17,7 +18,6 @@ from rebalancer.cluster.podspec import HOSTNAME, ZONE
 from rebalancer.cluster.snapshot import Snapshot
 from rebalancer.cluster.workloads import Workloads
 from rebalancer.errors import InputError
-from rebalancer.planner.faults import is_lasting
 from rebalancer.policy.schema import Policy
 from rebalancer.scheduler.admission import Admission
 from rebalancer.scheduler.predict import Scheduler

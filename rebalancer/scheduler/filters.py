@@ -79,9 +79,10 @@ _FIXED: dict[str, Filter] = {
     "tainted": taints,
     "not selected": node_affinity,
 }
+OUT_OF_REACH = "out of its volume's reach"
 _CLAIM_IN_USE = "its ReadWriteOncePod claim is in use"
 _VOLUMES: dict[str, Filter] = {
-    "out of its volume's reach": volumes_in_reach,
+    OUT_OF_REACH: volumes_in_reach,
     _CLAIM_IN_USE: claims_unused,
     "at the limit of attached volumes": within_volume_limits,
 }

@@ -6,7 +6,7 @@ from rebalancer.cluster.podspec import PodSpec
 from rebalancer.cluster.selectors import Selector
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Newcomer:
     """For a Pending pod: `Newcomer(pod.namespace, pod.labels, pod.spec, controller.selector)`."""
 

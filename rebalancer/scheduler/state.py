@@ -24,11 +24,16 @@ _LARGEST = 2**53
 class ClusterState:
     """Resource arrays have one row a resource (CPU, memory, pods, the rest), one column a node."""
 
-    def __init__(self, snapshot: Snapshot, pods: Iterable[Pod] | None = None) -> None:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        pods: Iterable[Pod] | None = None,
+        table: NodeTable | None = None,
+    ) -> None:
         """`pods` are the snapshot's; it is quicker if replicas come together."""
         self.snapshot = snapshot
         self.version = snapshot.version or LATEST_VERSION
-        self.table = table = NodeTable(snapshot.nodes)
+        self.table = table = table or NodeTable(snapshot.nodes)
         offered = [amounts(node.status.allocatable) for node in table.nodes]
         others = sorted({name for room in offered for name, size in room.items() if size})
         self.resources = list(dict.fromkeys([CPU, MEMORY, PODS, *others]))
@@ -39,7 +44,7 @@ class ClusterState:
         )
         self.capacity = self.allocatable[:2].astype(np.float64)  # of CPU and memory
         self.divisors = np.maximum(self.capacity, 1)
-        # Our soft taint, by node.
+        # Our soft taint, by node, as the snapshot has it.
         self.avoided = table.where(lambda node: taint_mark(node) is not None)
         self.residents: list[dict[Pod, None]] = [{} for _ in table.names]  # those staying
         self.pending: list[Pod] = []

@@ -3,11 +3,11 @@
 import dataclasses
 
 from msgspec.structs import replace
+from rebalancer.planner.waves import Planner
 
 from rebalancer.planner.planner import make_plan
 from rebalancer.planner.reasons import Reason
 from rebalancer.planner.request import Progress, Request
-from rebalancer.planner.waves import Planner
 from rebalancer.policy.schema import Goal, Policy
 from testbed.messy import NOW
 from testbed.world import World

@@ -5,9 +5,9 @@ from random import Random
 
 import pytest
 from msgspec.structs import replace
+from rebalancer.planner.emptying import Emptying
 
 from rebalancer.cluster.quantities import amounts
-from rebalancer.planner.emptying import Emptying
 from rebalancer.planner.planner import make_plan
 from rebalancer.planner.reasons import Blocked, Reason
 from rebalancer.planner.request import Request

@@ -1,1 +1,1 @@
-"""One module a goal."""
+"""What moves are for. `ranking.py` lists the goals."""

@@ -1,4 +1,4 @@
-"""Level 4: replicas beyond soft anti-affinity, soft spread, or a fair share of a node."""
+"""The goal `apart`: replicas beyond soft anti-affinity, soft spread, or a fair share of a node."""
 
 from functools import cached_property
 
@@ -6,13 +6,15 @@ from rebalancer.autoscaler.drain import THRESHOLD
 from rebalancer.cluster.memory import Subject
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.workloads import Workload
-from rebalancer.planner import faults
+from rebalancer.planner.cost import violations
+from rebalancer.planner.cost.jobs import is_skewed_by_jobs
+from rebalancer.planner.cost.load import Gauge
+from rebalancer.planner.cost.placement_cost import PlacementCost
+from rebalancer.planner.cost.violations import Rule
+from rebalancer.planner.goals.mover import Mover
+from rebalancer.planner.goals.per_pod import Complaint, PerPodGoal
 from rebalancer.planner.handover import is_emptied
-from rebalancer.planner.jobs import is_skewed_by_jobs
-from rebalancer.planner.load import Gauge
-from rebalancer.planner.mover import Mover
-from rebalancer.planner.pursuit import Complaint, Mending
-from rebalancer.planner.standing import Standing
+from rebalancer.planner.motive import Motive
 from rebalancer.policy.schema import Mode
 from rebalancer.policy.windows import is_open
 from rebalancer.scheduler import affinity, filters, spread
@@ -21,24 +23,34 @@ from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.scheduler.nodes import Mask, fair_share, holding
 
 
-class ReplicasApart(Mending):
+class ReplicasApart(PerPodGoal):
+    motive = Motive(name="apart", title="Keep replicas apart")
+
+    @staticmethod
+    def guard(cost: PlacementCost) -> Mask | None:
+        if cost.crowding is None:
+            return None
+        nodes, first = cost.no_worse(cost.crowding), cost.crowds[0]
+        # No gain in spread makes up for more than a fair share of a node.
+        return nodes & cost.no_worse(first.cost) if first.rule is Rule.FAIR_SHARE else nodes
+
     def __init__(self, mover: Mover) -> None:
         super().__init__(mover)
-        self._settings = mover.profile.goals.apart
+        self._settings = mover.gate.profile.goals.apart
 
     def suspects(self, workload: Workload) -> list[Pod]:
         if not workload.controller or workload.controller_kind == "DaemonSet":
             return []
-        pods, board, state = workload.pods, self.board, self.board.state
+        pods, sim, state = workload.pods, self.sim, self.sim.state
         first = pods[0]
         shares_a_node = len(pods) > 1 and len({pod.node for pod in pods}) < len(pods)
         if not (shares_a_node or first.spec.affinity or first.spec.topology_spread_constraints):
             return []
-        live, nodes = Newcomer(first.namespace, first.labels, first.spec), board.table.nowhere
-        kept = filters.eligible(state, live) & board.usable & ~board.idle
+        live, nodes = Newcomer(first.namespace, first.labels, first.spec), sim.table.nowhere
+        kept = filters.eligible(state, live) & sim.facts.usable & ~sim.idle
         if shares_a_node and self._settings.fair_share:
             share = fair_share(len(pods), kept)
-            nodes = holding(board.homes(workload), share + 1, board.table.count)
+            nodes = holding(sim.homes(workload), share + 1, sim.table.count)
         for term in state.census.terms(first.namespace, first.spec):
             if term.weight and not term.attracts and self._settings.soft_anti_affinity:
                 others = affinity.company(state, term, first)
@@ -48,44 +60,44 @@ class ReplicasApart(Mending):
             nodes = nodes | (rule.overfull(kept) & self._settings.soft_spread)
         return self._pods_on(nodes, workload)
 
-    def complaint(self, standing: Standing) -> Complaint | None:
-        source = standing.source
-        chosen = [c for c in standing.crowds if getattr(self._settings, c.setting)]
+    def complaint(self, cost: PlacementCost) -> Complaint | None:
+        source = cost.source
+        chosen = [c for c in cost.crowds if getattr(self._settings, c.rule)]
         broken = [crowd for crowd in chosen if crowd.cost[source] > 0]
-        cost = faults.total(chosen)
-        if not broken or cost is None or standing.crowding is None:
+        points = violations.total(chosen)
+        if not broken or points is None or cost.crowding is None:
             return None
         together, replicas = (
-            int((standing.siblings == source).sum()) + 1,
-            len(standing.siblings) + 1,
+            int((cost.siblings == source).sum()) + 1,
+            len(cost.siblings) + 1,
         )
-        if self.board.pool_of[source].mode is Mode.REPAIR and not 1 < together == replicas:
+        if self.facts.pool_of[source].mode is Mode.REPAIR and not 1 < together == replicas:
             return None
-        wanted = standing.better(cost) & standing.better(standing.crowding)
-        wanted &= self.mover.targets(standing) & standing.eligible & ~self._still_emptied
+        wanted = cost.better(points) & cost.better(cost.crowding)
+        wanted &= self.mover.targets(cost) & cost.eligible & ~self._still_emptied
         if together < replicas:
             wanted &= ~self._awaiting_window
-        if wanted.any() and is_skewed_by_jobs(standing, broken, lambda s: s.crowds):
+        if wanted.any() and is_skewed_by_jobs(cost, broken, lambda s: s.crowds):
             return None
-        problem = f"{together} of its {replicas} replicas share the node; {standing.share} is fair"
+        problem = f"{together} of its {replicas} replicas share the node; {cost.share} is fair"
         return Complaint(broken[0].text or problem, wanted) if wanted.any() else None
 
     @cached_property
     def _still_emptied(self) -> Mask:
         """Nodes that the autoscaler has failed to remove, and will be offered again."""
-        board, mask = self.board, self.board.table.nowhere.copy()
-        for pool in board.pools:
-            if pool.mode is Mode.PACK and pool.name in board.backoffs[Subject.POOL]:
-                for node in board.table.named(pool.nodes).nonzero()[0].tolist():
-                    mask[node] = is_emptied(board, node)
+        sim, mask = self.sim, self.sim.table.nowhere.copy()
+        for pool in sim.facts.pools:
+            if pool.mode is Mode.PACK and pool.name in sim.facts.backoffs[Subject.POOL]:
+                for node in sim.table.named(pool.nodes).nonzero()[0].tolist():
+                    mask[node] = is_emptied(sim, node)
         return mask
 
     @cached_property
     def _awaiting_window(self) -> Mask:
         """Nodes that packing may well free once its window opens."""
-        board = self.board
-        goals = [profile.goals.consolidate for profile in board.policy.effective_profiles]
-        shut = [not is_open(goal.windows, board.now) for goal in goals if goal.enabled]
+        sim = self.sim
+        goals = [profile.goals.consolidate for profile in sim.facts.policy.effective_profiles]
+        shut = [not is_open(goal.windows, sim.facts.now) for goal in goals if goal.enabled]
         if not (shut and all(shut)):
-            return board.table.nowhere
-        return board.in_mode[Mode.PACK] & (Gauge(board.state).loads() < 100 * THRESHOLD)
+            return sim.table.nowhere
+        return sim.facts.in_mode[Mode.PACK] & (Gauge(sim.state).loads() < 100 * THRESHOLD)

@@ -1,0 +1,1 @@
+"""How well a pod is placed on each node."""

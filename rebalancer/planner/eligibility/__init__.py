@@ -1,0 +1,1 @@
+"""May a pod go, and by which method?"""

@@ -1,0 +1,66 @@
+"""A pod that a goal would like to move, with the settings and annotations that bear on it."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from rebalancer.cluster.marks import ALLOW, PROTECT, SOAK
+from rebalancer.cluster.pods import Pod
+from rebalancer.cluster.workloads import Workload
+from rebalancer.planner.facts import Facts
+from rebalancer.planner.motive import Motive
+from rebalancer.planner.simulation import Simulation
+from rebalancer.policy.schema import Protection, Protections
+from rebalancer.policy.values import parse_duration
+
+DESCHEDULER = "descheduler.alpha.kubernetes.io/"
+_NO = ("false", "f", "no", "n", "off", "0")
+# The descheduler's `evict` annotation overrides what its evictor protects, and no more.
+_LIFTED_BY_EVICT = frozenset(Protection) - {
+    Protection.ANNOTATED,
+    Protection.DRIFT,
+    Protection.DOWNTIME,
+    Protection.ROLLOUT,
+    Protection.BACKOFF,
+    Protection.SHORT,
+    Protection.SELF,
+}
+
+
+@dataclass(slots=True)
+class Candidate:
+    sim: Simulation
+    facts: Facts
+    pod: Pod
+    workload: Workload
+    motive: Motive
+    settings: Protections
+    annotations: dict[str, str]  # the pod's, over its workload's, over its namespace's
+    lifted: frozenset[str]
+
+    @classmethod
+    def of(cls, sim: Simulation, pod: Pod, motive: Motive, settings: Protections) -> "Candidate":
+        workload, annotations = sim.workloads.of(pod), pod.annotations
+        for parent in (workload.top, sim.facts.snapshot.namespaces.get(pod.namespace)):
+            if parent and (above := parent.metadata.annotations):
+                inherited = {key: above[key] for key in (PROTECT, ALLOW, SOAK) if key in above}
+                annotations = inherited | annotations
+        lifted: frozenset[str] = frozenset(settings.lift)
+        if ALLOW in annotations:
+            lifted |= {name.strip() for name in annotations[ALLOW].split(",")}
+        if asks_for_eviction(pod):
+            lifted |= _LIFTED_BY_EVICT
+        return cls(sim, sim.facts, pod, workload, motive, settings, annotations, lifted)
+
+    @property
+    def soak(self) -> timedelta:
+        """Raises `InputError` if its annotation is no duration."""
+        if SOAK in self.annotations:
+            return parse_duration(self.annotations[SOAK])
+        asked = self.facts.request.soak
+        return self.facts.policy.limits.soak if asked is None else asked
+
+
+def asks_for_eviction(pod: Pod) -> bool:
+    """The descheduler takes any value for yes, but someone who wrote false meant no."""
+    value = pod.annotations.get(DESCHEDULER + "evict")
+    return value is not None and value.strip().lower() not in _NO

@@ -1,0 +1,98 @@
+"""Whether a pod may move for one goal of one profile, and by which methods."""
+
+from dataclasses import dataclass
+
+from rebalancer.cluster.memory import Subject
+from rebalancer.cluster.pods import Pod
+from rebalancer.planner.eligibility.candidate import Candidate
+from rebalancer.planner.eligibility.limits import Limiter
+from rebalancer.planner.eligibility.methods import Methods
+from rebalancer.planner.eligibility.protections import protection
+from rebalancer.planner.handover import is_handed_over
+from rebalancer.planner.motive import Motive
+from rebalancer.planner.plan import Method
+from rebalancer.planner.reasons import Blocked, Reason, Wait
+from rebalancer.planner.simulation import Simulation
+from rebalancer.policy.schema import GoalSettings, Profile
+from rebalancer.policy.windows import is_open
+
+
+@dataclass(slots=True)
+class Eligibility:
+    """Nothing stands in the way of a pod's going, if a good node is found."""
+
+    candidate: Candidate
+    methods: list[Method]
+
+
+def settings_of(profile: Profile, motive: Motive) -> GoalSettings:
+    """A goal with no section in the policy has the defaults."""
+    return getattr(profile.goals, motive.name, None) or GoalSettings()
+
+
+class Gate:
+    def __init__(
+        self, sim: Simulation, methods: Methods, limiter: Limiter, profile: Profile, motive: Motive
+    ) -> None:
+        self.sim, self.facts, self.methods, self.limiter = sim, sim.facts, methods, limiter
+        self.profile, self.motive, self.settings = profile, motive, settings_of(profile, motive)
+        self.reach = self.facts.reach(profile.scope, self.settings.scope)
+        self._protections = profile.protections or self.facts.policy.protections
+        self.closed: Blocked | None = None
+        if self.facts.snapshot.paused:
+            self.closed = Blocked(Reason.PAUSED, "the pause switch is set")
+        elif not is_open(self.settings.windows, self.facts.now):
+            self.closed = Blocked(Reason.WINDOW, f"no window of goals.{motive.name} is open")
+
+    def ever(self, pod: Pod) -> Eligibility | Blocked:
+        """Whether it could go at all, leaving aside the caps and the moves under way."""
+        if not self.reach.covers(pod):
+            return Blocked(Reason.OUT_OF_SCOPE, "it is outside the scope")
+        candidate = Candidate.of(self.sim, pod, self.motive, self._protections)
+        if blocked := protection(candidate) or self._unforeseeable(pod):
+            return blocked
+        if isinstance(methods := self.methods.choose(candidate), Blocked):
+            return methods
+        if not (methods := self._agreed(pod, methods)):
+            return Blocked(Reason.NOT_AGREED, "the plan that was confirmed has no such move")
+        return self._not_now(candidate) or Eligibility(candidate, methods)
+
+    def now(self, pod: Pod) -> Eligibility | Blocked | Wait:
+        result = self.ever(pod)
+        return result if isinstance(result, Blocked) else self.hindrance(result) or result
+
+    def hindrance(self, eligible: Eligibility) -> Blocked | Wait | None:
+        if blocked := self.over_limit([eligible.candidate.pod]):
+            return blocked
+        return Wait() if self.methods.is_busy(eligible.candidate, eligible.methods[0]) else None
+
+    def over_limit(self, pods: list[Pod]) -> Blocked | None:
+        return self.limiter.exceeded(pods, self.motive.name, self.settings.max_per_node)
+
+    def _unforeseeable(self, pod: Pod) -> Blocked | None:
+        if pod.node not in self.sim.table.index or pod.finished or pod.tied_to_node:
+            return None
+        if (new := self.sim.replacement(pod)).refused:
+            return Blocked(Reason.ADMISSION, new.refused)
+        doubt = self.sim.scheduler.doubt(new)
+        return Blocked(Reason.UNPREDICTABLE, doubt) if doubt else None
+
+    def _agreed(self, pod: Pod, methods: list[Method]) -> list[Method]:
+        agreed = self.facts.request.agreed
+        if not agreed or (pod.node in agreed.nodes and is_handed_over(self.sim, pod)):
+            return methods
+        hops = self.sim.progress.arrivals.get(pod.uid, ())
+        allowed = agreed.methods.get(hops[0].uid if hops else pod.uid, [])[len(hops) :][:1]
+        # A surge does less harm than an eviction that was agreed to.
+        return [m for m in methods if m in allowed or (allowed and m is Method.SURGE)]
+
+    def _not_now(self, candidate: Candidate) -> Blocked | None:
+        facts, pod = self.facts, candidate.pod
+        node = facts.table.index.get(pod.node)
+        if node is not None and (pool := facts.pool_of[node]).paused:
+            return Blocked(Reason.PAUSED, f"pool {pool.name} is paused: {pool.paused}")
+        ignored = facts.backoffs[Subject.NAMESPACE].get(pod.namespace)
+        if ignored and facts.admission.rules(pod.namespace).node_selector:
+            return Blocked(Reason.SELECTOR_NOT_ENFORCED, ignored.why)
+        skipped = self.sim.progress.skipped
+        return self.closed or (skipped.get(candidate.workload.id) if skipped else None)

@@ -1,0 +1,240 @@
+"""Reasons to leave a pod alone. Each rule blocks or abstains, and the first to block wins."""
+
+from collections.abc import Callable
+from datetime import timedelta
+
+from rebalancer.autoscaler.drain import SAFE_TO_EVICT, SYSTEM_NAMESPACE
+from rebalancer.cluster.marks import PROTECT, SOAK
+from rebalancer.cluster.memory import Subject
+from rebalancer.cluster.objects import PodOwner
+from rebalancer.cluster.pods import Pod
+from rebalancer.cluster.workloads import Workload
+from rebalancer.errors import InputError
+from rebalancer.planner.eligibility.candidate import DESCHEDULER, Candidate, asks_for_eviction
+from rebalancer.planner.eligibility.storage import local_data, shared_disk, stateful
+from rebalancer.planner.reasons import Blocked, Reason
+from rebalancer.policy.schema import Protection
+from rebalancer.policy.values import duration_text
+from rebalancer.scheduler.admission import REVISION
+
+SYSTEM_PRIORITY = 2_000_000_000
+_KEEP_UNLESS_FALSE = (PROTECT, "karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict")
+_STAYS_FOR = timedelta(hours=6)
+_MOST_HOPS = 3
+
+
+def owner(candidate: Candidate) -> Blocked | None:
+    pod, workload, in_place = candidate.pod, candidate.workload, candidate.motive.in_place
+    if pod.tied_to_node:
+        if in_place and workload.controller and Protection.DAEMON_SET in candidate.lifted:
+            return None
+        return Blocked(Reason.DAEMON_SET, "it is a DaemonSet's pod or a static one")
+    if pod.owner is None:
+        if in_place and pod.phase == "Failed" and Protection.BARE in candidate.lifted:
+            return None
+        return Blocked(Reason.NO_OWNER, "it has no controller")
+    if workload.controller or pod.finished:
+        return None
+    named = f"{pod.owner.kind} {pod.owner.name}"
+    if pod.owner.api_version in ("", "v1", "apps/v1") and pod.owner.kind != "Job":
+        return Blocked(Reason.NO_OWNER, f"its owner, {named}, is gone or would not replace it")
+    return Blocked(Reason.OWNER, f"it belongs to {named}")
+
+
+def itself(candidate: Candidate) -> Blocked | None:
+    pod = candidate.pod
+    labelled = pod.labels.get("app.kubernetes.io/name") == "rebalancer" and not pod.finished
+    if labelled or candidate.facts.request.own_pod == (pod.namespace, pod.name):
+        return Blocked(Reason.SELF, "it is one of the rebalancer's own pods")
+    return None
+
+
+def unprovable(candidate: Candidate) -> Blocked | None:
+    try:
+        soak = candidate.soak
+    except InputError as error:
+        return Blocked(Reason.BAD_ANNOTATION, f"its annotation {SOAK}: {error}")
+    if soak >= (deadline := candidate.facts.policy.limits.deadline):
+        lengths = f"{duration_text(soak)}, and limits.deadline is {duration_text(deadline)}"
+        return Blocked(Reason.LIMIT, f"its soak would outlast the run: it is {lengths}")
+    return None
+
+
+def annotated(candidate: Candidate) -> Blocked | None:
+    for key, value in candidate.annotations.items():
+        if (
+            (key == SAFE_TO_EVICT and value != "true")
+            or (key in _KEEP_UNLESS_FALSE and value != "false")
+            or key == DESCHEDULER + "prefer-no-eviction"
+        ):
+            return Blocked(Reason.ANNOTATED, f'it is annotated {key}: "{value}"')
+    return None
+
+
+def singleton(candidate: Candidate) -> Blocked | None:
+    """A surge runs two copies for a while, and hands traffic from one node to another."""
+    pod, facts = candidate.pod, candidate.facts
+    if candidate.motive.moves_singletons or candidate.workload.replicas > 1:
+        return None
+    services = facts.services.matching(pod.namespace, pod.labels)
+    if pod.spec.host_ports:
+        why = "its clients reach it at a port of its node"
+    elif local := [s.name for s in services if s.spec.external_traffic_policy == "Local"]:
+        why = f"Service {local[0]} sends outside traffic to its node alone"
+    elif not services and not any(c.readiness_probe for c in pod.spec.containers):
+        why = "with no readiness probe and no Service, it may be a worker that must run alone"
+    else:
+        return None
+    return Blocked(Reason.SINGLETON, f"{why}; such a lone replica does not move for load")
+
+
+def drift(candidate: Candidate) -> Blocked | None:
+    """A move must not deploy something new, unless the pod has to leave its node."""
+    pod, workload = candidate.pod, candidate.workload
+    if candidate.motive.must_leave or pod.finished:
+        return None
+    found = candidate.facts.snapshot.memory.drifted.get(workload.id)
+    if found and found.revision == workload.owner.revision:
+        return Blocked(Reason.DRIFT, f"{found.why}; it stays until its template changes")
+    if workload.kind in ("ReplicaSet", "ReplicationController") and workload.owner.template:
+        # A webhook may have pointed an image at a mirror, so the registry is not compared.
+        running = {c.name: c.image.rpartition("/")[2] for c in pod.spec.containers}
+        for container in workload.owner.template.spec.containers:
+            if running.get(container.name) != container.image.rpartition("/")[2]:
+                return Blocked(Reason.DRIFT, f"its template now has the image {container.image}")
+    return None
+
+
+def system(candidate: Candidate) -> Blocked | None:
+    spec = candidate.pod.spec
+    critical = spec.priority >= SYSTEM_PRIORITY or spec.priority_class_name.startswith("system-")
+    if candidate.motive.moves_system or candidate.pod.finished:
+        return None
+    if critical or candidate.pod.namespace == SYSTEM_NAMESPACE:
+        return Blocked(Reason.SYSTEM, "system pods move only for a hard rule or to free a node")
+    return None
+
+
+def by_policy(candidate: Candidate) -> Blocked | None:
+    pod, settings, snapshot = candidate.pod, candidate.settings, candidate.facts.snapshot
+    if asks_for_eviction(pod):
+        return None
+    broken = ""
+    if (limit := settings.priority_below) is not None:
+        if isinstance(limit, str):
+            if limit not in snapshot.priority_classes:
+                raise InputError(f"protections.priorityBelow: there is no PriorityClass {limit!r}")
+            limit = snapshot.priority_classes[limit].value
+        broken = f"priorityBelow is {limit}" if pod.spec.priority >= limit else ""
+    if pod.owner and candidate.workload.replicas < settings.min_replicas:
+        broken = f"minReplicas is {settings.min_replicas}"
+    if settings.without_budget and not candidate.facts.budgets(pod):
+        broken = "withoutBudget is on, and no PDB selects it"
+    if settings.any_local_storage and any(v.empty_dir or v.host_path for v in pod.spec.volumes):
+        broken = "anyLocalStorage is on"
+    for name in pod.spec.claims if settings.claims or settings.storage_classes else ():
+        claim = snapshot.claims.get((pod.namespace, name))
+        kind = claim.spec.storage_class_name if claim else None
+        if not settings.storage_classes or not kind or kind in settings.storage_classes:
+            broken = f"{'storageClasses' if settings.storage_classes else 'claims'} covers {name}"
+    return Blocked(Reason.POLICY, f"protections.{broken}") if broken else None
+
+
+def rollout(candidate: Candidate) -> Blocked | None:
+    workload, revision = candidate.workload, candidate.pod.labels.get(REVISION)
+    if candidate.pod.finished:
+        return None
+    if workload.in_rollout:
+        return Blocked(Reason.ROLLOUT, f"{workload.kind} {workload.name} is changing")
+    latest = workload.controller.status.update_revision if workload.controller else ""
+    if revision and latest and revision != latest:
+        return Blocked(Reason.ROLLOUT, "its replacement would be of a newer revision")
+    return None
+
+
+def backoff(candidate: Candidate) -> Blocked | None:
+    backoffs = candidate.facts.backoffs[Subject.WORKLOAD]
+    if backoffs and (found := backoffs.get(candidate.workload.id)):
+        return Blocked(Reason.BACKOFF, f"{found.why}; next try after {found.until:%F %H:%M} UTC")
+    return None
+
+
+def recently_moved(candidate: Candidate) -> Blocked | None:
+    facts, pod = candidate.facts, candidate.pod
+    if candidate.motive.moves_again or facts.onto is not None:
+        return None
+    for landing in facts.earlier_landings(candidate.workload):
+        if landing.target == pod.node and facts.now < (until := landing.at + _STAYS_FOR):
+            return Blocked(Reason.RECENTLY_MOVED, f"it stays here until {until:%F %H:%M} UTC")
+    return None
+
+
+def restless(candidate: Candidate) -> Blocked | None:
+    """Bounds a run, whatever the cluster's rules make of each other."""
+    hops = candidate.sim.progress.arrivals.get(candidate.pod.uid, ())
+    packed = candidate.motive.frees_node and any(hop.goal == candidate.motive.name for hop in hops)
+    if len(hops) >= _MOST_HOPS or packed:
+        return Blocked(Reason.LIMIT, "it has already been moved in this run")
+    return None
+
+
+def short(candidate: Candidate) -> Blocked | None:
+    pod, workload = candidate.pod, candidate.workload
+    if pod.ready:
+        ready = candidate.sim.serving(workload) + (not candidate.facts.serves(pod))
+        if ready >= workload.replicas:
+            return None
+        return Blocked(Reason.SHORT, f"only {ready} of its {workload.replicas} replicas are Ready")
+    if not pod.finished and _waits_its_turn(pod, workload):
+        return Blocked(
+            Reason.SHORT, "it would not be made again until the pods before it are Ready"
+        )
+    after = candidate.motive.moves_unready_after
+    if after is not None and candidate.facts.now - pod.ready_changed >= after:
+        return None
+    return Blocked(Reason.SHORT, "it is not Ready")
+
+
+def _waits_its_turn(pod: Pod, workload: Workload) -> bool:
+    """A StatefulSet makes its pods in order, unless it is told not to."""
+    controller = workload.controller
+    if workload.controller_kind != "StatefulSet" or not isinstance(controller, PodOwner):
+        return False
+    # Their names differ in the ordinal alone.
+    before = [p for p in workload.pods if (len(p.name), p.name) < (len(pod.name), pod.name)]
+    return controller.spec.pod_management_policy != "Parallel" and not all(p.ready for p in before)
+
+
+def young(candidate: Candidate) -> Blocked | None:
+    wait = candidate.pod.created + candidate.settings.min_age - candidate.facts.now
+    if wait > timedelta(0) and candidate.pod.uid not in candidate.sim.progress.arrivals:
+        return Blocked(Reason.YOUNG, f"it may move in {wait // timedelta(minutes=1) + 1} min")
+    return None
+
+
+PROTECTIONS: tuple[Callable[[Candidate], Blocked | None], ...] = (
+    owner,
+    itself,
+    annotated,
+    local_data,
+    shared_disk,
+    stateful,
+    singleton,
+    system,
+    by_policy,
+    rollout,
+    drift,
+    unprovable,
+    backoff,
+    recently_moved,
+    restless,
+    short,
+    young,
+)
+
+
+def protection(candidate: Candidate) -> Blocked | None:
+    for rule in PROTECTIONS:
+        if (blocked := rule(candidate)) and blocked.reason.lifted_by not in candidate.lifted:
+            return blocked
+    return None

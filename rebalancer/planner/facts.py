@@ -1,0 +1,118 @@
+"""What does not change while a plan is made: the snapshot, the policy, and their indexes."""
+
+from datetime import datetime, timedelta
+from functools import cached_property
+
+import numpy as np
+
+from rebalancer.autoscaler.pauses import is_leaving
+from rebalancer.autoscaler.pools import Pool, find_pools, hourly_price
+from rebalancer.autoscaler.providers import is_virtual
+from rebalancer.cluster.budgets import BudgetIndex
+from rebalancer.cluster.memory import Landing, Subject
+from rebalancer.cluster.objects import Budget, Hpa, Quota, Service
+from rebalancer.cluster.pods import Pod
+from rebalancer.cluster.selectors import SelectorIndex, equalities
+from rebalancer.cluster.snapshot import Snapshot
+from rebalancer.cluster.workloads import Workload
+from rebalancer.planner.request import Request
+from rebalancer.planner.scopes import Reach, resolve_onto
+from rebalancer.policy.schema import Mode, Policy, Scope
+from rebalancer.scheduler.admission import Admission
+from rebalancer.scheduler.nodes import Floats, Mask, NodeTable
+
+_NO_RETURN_FOR = timedelta(hours=24)
+
+
+class Facts:
+    """Anyone may read it, and nobody writes to it."""
+
+    def __init__(
+        self, snapshot: Snapshot, policy: Policy, now: datetime, request: Request, started: datetime
+    ) -> None:
+        """`started` is when the run began."""
+        self.snapshot, self.policy, self.request = snapshot, policy, request
+        self.now, self.started = now, started
+        self.table = table = NodeTable(snapshot.nodes)
+        self.backoffs = {subject: snapshot.memory.active(subject, now) for subject in Subject}
+        self.admission = Admission(snapshot, frozenset(self.backoffs[Subject.NAMESPACE]))
+        self.onto = resolve_onto(table, request.onto, started) if request.onto else None
+        named = frozenset(() if self.onto is None else table.names_of(self.onto))
+        self.pools = find_pools(snapshot, policy.pools, now, named)
+        by_node = {name: pool for pool in self.pools for name in pool.nodes}
+        self.pool_of: list[Pool] = [by_node[name] for name in table.names]
+        modes = np.array([pool.mode for pool in self.pool_of], object)
+        self.in_mode: dict[Mode, Mask] = {mode: modes == mode for mode in Mode}
+        # The nodes that pods may be sent to.
+        self.usable = ~table.cordoned & table.where(
+            lambda n: n.ready and not n.metadata.deletion_timestamp and not by_node[n.name].paused
+        )
+        self.usable &= ~table.where(is_virtual) & ~table.named(self.backoffs[Subject.NODE])
+        self.taintable = table.nowhere
+        if policy.methods.steer:
+            ours = table.where(lambda node: not by_node[node.name].karpenter)
+            self.taintable = ours & self.reach().sources
+        self._sound = {node.name for node in table.nodes if node.ready and not is_leaving(node)}
+        self._budgets: dict[Pod, list[Budget]] = {}
+
+    def reach(self, *narrower: Scope) -> Reach:
+        return Reach(self.snapshot, self.table, (self.policy.scope, self.request.scope, *narrower))
+
+    def serves(self, pod: Pod) -> bool:
+        """A pod can say that it is Ready for a minute after its node is lost."""
+        return pod.ready and pod.node in self._sound
+
+    def budgets(self, pod: Pod) -> list[Budget]:
+        if (found := self._budgets.get(pod)) is None:
+            found = self._budgets[pod] = self._budget_index.selecting(pod.namespace, pod.labels)
+        return found
+
+    def earlier_landings(self, workload: Workload) -> list[Landing]:
+        """Its moves in the past day, but for those of this run."""
+        return self._landings.get(workload.id, []) if self._landings else []
+
+    @cached_property
+    def gathered(self) -> set[str]:
+        """The resources whose pods the policy packs on their own."""
+        goals = (profile.goals.consolidate for profile in self.policy.effective_profiles)
+        return {name for goal in goals if goal.enabled for name in goal.resources}
+
+    @cached_property
+    def prices(self) -> Floats:
+        return np.array([hourly_price(node, self.policy.pools) for node in self.table.nodes])
+
+    @cached_property
+    def quotas(self) -> dict[str, list[Quota]]:
+        found: dict[str, list[Quota]] = {}
+        for (namespace, _), quota in sorted(self.snapshot.quotas.items()):
+            found.setdefault(namespace, []).append(quota)
+        return found
+
+    @cached_property
+    def hpas(self) -> dict[str, list[Hpa]]:
+        """By workload id."""
+        found: dict[str, list[Hpa]] = {}
+        for _, hpa in sorted(self.snapshot.hpas.items()):
+            target = hpa.spec.scale_target_ref
+            found.setdefault(f"{hpa.namespace}/{target.kind}/{target.name}", []).append(hpa)
+        return found
+
+    @cached_property
+    def services(self) -> SelectorIndex[Service]:
+        index: SelectorIndex[Service] = SelectorIndex()
+        for _, service in sorted(self.snapshot.services.items()):
+            if selector := equalities(service.spec.selector):
+                index.add(service.namespace, selector, service)
+        return index
+
+    @cached_property
+    def _budget_index(self) -> BudgetIndex:
+        return BudgetIndex(self.snapshot.budgets.values())
+
+    @cached_property
+    def _landings(self) -> dict[str, list[Landing]]:
+        found: dict[str, list[Landing]] = {}
+        for landing in self.snapshot.memory.landings:
+            if self.now - _NO_RETURN_FOR < landing.at < self.started:
+                found.setdefault(landing.workload, []).append(landing)
+        return found

@@ -1,0 +1,61 @@
+"""The moves that are under way, and what they have taken up."""
+
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from rebalancer.cluster.objects import Budget
+from rebalancer.cluster.pods import Pod
+from rebalancer.cluster.podspec import PodSpec
+from rebalancer.planner.plan import Method, MoveSummary
+from rebalancer.scheduler.census import Presence
+
+
+@dataclass(frozen=True, slots=True)
+class UnderWay:
+    move: MoveSummary
+    old: Pod
+    new: Pod | None
+    leaves: Presence | None  # the old pod, until the move ends; None if it has gone already
+    budgets: list[Budget]  # the old pod's, as they were when it was launched
+
+
+class Flight:
+    def __init__(self) -> None:
+        self.moves: dict[str, UnderWay] = {}  # by the old pod's uid
+        self.arrivals: set[Pod] = set()
+        self._counts: Counter[Hashable] = Counter()
+
+    def __bool__(self) -> bool:
+        return bool(self.moves)
+
+    def add(self, one: UnderWay) -> None:
+        self.moves[one.old.uid] = one
+        self.arrivals |= {one.new} if one.new else set()
+        self._counts.update(self._keys(one))
+
+    def remove(self, one: UnderWay) -> None:
+        del self.moves[one.old.uid]
+        self.arrivals.discard(one.new)
+        self._counts.subtract(self._keys(one))
+
+    def of_workload(self, workload: str, method: Method | None = None) -> int:
+        return self._counts[workload, method]
+
+    def off_node(self, node: str) -> int:
+        return self._counts[node]
+
+    def charged_to(self, budget: Budget) -> int:
+        """Ready pods that it selects, and that have been evicted with no replacement Ready yet."""
+        return self._counts[budget.namespace, budget.name]
+
+    def new_pods(self, namespace: str) -> list[PodSpec]:
+        return [pod.spec for pod in self.arrivals if pod.namespace == namespace]
+
+    @staticmethod
+    def _keys(one: UnderWay) -> list[Hashable]:
+        move = one.move
+        keys: list[Hashable] = [(move.workload, None), (move.workload, move.method), move.source]
+        if move.method is Method.EVICT and one.old.ready:
+            keys += [(budget.namespace, budget.name) for budget in one.budgets]
+        return keys

@@ -1,0 +1,1 @@
+"""The goal `balance`: even load within a pool, by the fewest moves."""

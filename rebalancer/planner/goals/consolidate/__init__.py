@@ -1,0 +1,1 @@
+"""The goal `consolidate`: empty whole nodes, for the autoscaler to remove."""

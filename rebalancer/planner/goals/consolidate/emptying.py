@@ -1,0 +1,118 @@
+"""Moves the pods off the chosen nodes: first in a fork of the simulation, then in earnest."""
+
+from collections.abc import Iterator, Sequence
+
+from rebalancer.cluster.pods import Pod
+from rebalancer.planner.cost import violations
+from rebalancer.planner.cost.placement_cost import PlacementCost
+from rebalancer.planner.goals.consolidate.plenty import PlentyOfRoom
+from rebalancer.planner.goals.consolidate.problem import is_last_node, keeps_apart
+from rebalancer.planner.goals.consolidate.selection import Selection
+from rebalancer.planner.goals.step import Obstacle, Step
+from rebalancer.planner.placement.misfits import no_fit
+from rebalancer.planner.placement.proposal import Proposal
+from rebalancer.planner.reasons import Blocked, Wait
+from rebalancer.scheduler.filters import feasible
+from rebalancer.scheduler.nodes import Mask
+
+
+class Emptying:
+    """For the nodes of one selection."""
+
+    def __init__(self, selection: Selection, accepted: set[int]) -> None:
+        self.selection, self._sim = selection, selection.sim
+        self.accepted = accepted  # the nodes that have passed their last simulation
+        self.reservations = {p.uid: self._sim.table.names[n] for p, n in selection.targets.items()}
+        self._plenty = PlentyOfRoom(selection)
+
+    def leaving(self, node: int) -> list[Pod]:
+        """The pods that we must move: first those that need devices, and then the largest."""
+        selection = self.selection
+        pods = [p for p in selection.tenants(node) if not selection.stays_for_autoscaler(p)]
+        return sorted(pods, key=lambda pod: (-len(pod.requests), -pod.requests.get("cpu", 0)))
+
+    def step(self, pods: Sequence[Pod]) -> Step:
+        return Step(self._sim, pods, self._propose)
+
+    def simulate(
+        self, node: int, *, keep: bool = False, after: Sequence[Pod] = ()
+    ) -> Obstacle | None:
+        """Whether its pods can all go, once their replicas among `after` have gone.
+
+        Pods that are sure of a good landing are left out. With `keep`, success is not undone.
+        """
+        sim, selection, tainted = self._sim, self.selection, self._sim.tainted
+        if selection.whole_nodes:
+            self._plenty.review(node)
+        pods = [pod for pod in self.leaving(node) if not self._plenty.is_sure(pod)]
+        handed_over = filter(selection.stays_for_autoscaler, selection.tenants(node))
+        others = [pod for pod in handed_over if not self._plenty.is_sure(pod)]
+        if not (workloads := set(map(sim.workloads.of, pods + others))):
+            return None
+        with sim.fork() as fork:
+            sim.taint(tainted | (sim.idle & sim.facts.taintable))
+            for pod in after:
+                if sim.workloads.of(pod) in workloads:
+                    self.step([pod]).obstacle()
+            obstacle = self.step(pods).obstacle() or self._autoscaler_obstacle(others)
+            fork.keep = keep and not obstacle
+            sim.taint(tainted)
+        return obstacle
+
+    def _autoscaler_obstacle(self, pods: list[Pod]) -> Obstacle | None:
+        """The autoscaler drains a node only if it finds room for the pods that are left to it."""
+        sim = self._sim
+        for pod in pods:
+            cost, kept = PlacementCost(sim, pod), sim.facts.usable & ~sim.idle
+            with sim.state.vacating(pod, cost.source, None):
+                if not (room := feasible(sim.state, cost.replacement) & kept).any():
+                    return Obstacle(pod, no_fit(cost, kept))
+            own = sim.reservations.get(pod)
+            sim.suppose(pod, own if own is not None and room[own] else int(room.argmax()))
+        return None
+
+    def _propose(self, pod: Pod) -> Proposal | Blocked | Wait:
+        sim, selection = self._sim, self.selection
+        if isinstance(cleared := selection.clear(pod), Blocked):
+            return cleared
+        mover, eligible = cleared
+        if not sim.forked and (hindrance := mover.gate.hindrance(eligible)):
+            return hindrance
+        cost = PlacementCost(sim, pod)
+        wanted = self._spread_out(cost, mover.targets(cost))
+        unreserved = sim.unreserved(sim.size(pod), sim.state.staying)
+        if (own := sim.reservations.get(pod)) is not None:
+            unreserved[own] = True
+        why = "to free the node"
+        if not selection.whole_nodes:
+            gathered = ", ".join(mover.gate.profile.goals.consolidate.resources)
+            why = f"to gather {gathered} on fewer nodes"
+        result = mover.placer.place(eligible, cost, wanted & unreserved, why)
+        if isinstance(result, Blocked) and (wanted & ~unreserved).any():
+            result = mover.placer.place(eligible, cost, wanted, why)  # a begun node comes first
+        if isinstance(result, Proposal):
+            result.holds, result.acceptable = selection.whole_nodes, wanted
+        return result
+
+    def _spread_out(self, cost: PlacementCost, nodes: Mask) -> Mask:
+        """Those that keep its workload on two nodes and zones, and its zone spread."""
+        sim, problem, source, pod = self._sim, self.selection.problem, cost.source, cost.pod
+        index, arrivals, reserved = sim.table.index, sim.progress.arrivals, sim.reservations
+
+        def siblings() -> Iterator[Pod]:
+            return (p for p in cost.workload.pods if p is not pod and p.node in index)
+
+        def whereabouts(other: Pod) -> int:
+            # With room to spare they can give way. The scheduler too goes by where they are now,
+            # and to steer it off a whole zone takes many taints.
+            here = index[other.node]
+            return here if self._plenty.has_room(pod) else reserved.get(other, here)
+
+        homes = [source]
+        if pod in reserved and any(p in reserved or p.uid in arrivals for p in siblings()):
+            homes.append(reserved[pod])  # they may have taken its zone, counting on it to go there
+        apart = keeps_apart(map(whereabouts, siblings()), homes, problem, nodes)
+        if (zone_cost := violations.total(cost.zone_crowds)) is not None:
+            apart = apart & cost.no_worse(zone_cost)
+        last = is_last_node(source, problem, sim.facts.usable & ~cost.idle, cost.eligible)
+        return apart if last is None else apart | (nodes & last)

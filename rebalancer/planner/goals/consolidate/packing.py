@@ -1,0 +1,296 @@
+"""Chooses the nodes to free: for the least cost, then the fewest moves.
+
+It knows sizes, allowed nodes and replicas, and so can try thousands of choices. The scheduler
+model has the last word on each node before it is begun.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from random import Random
+
+import numpy as np
+
+from rebalancer.cluster.pods import Pod
+from rebalancer.planner.goals.consolidate.problem import (
+    PackingPod,
+    PackingProblem,
+    Shortage,
+    is_last_node,
+    keeps_apart,
+)
+from rebalancer.scheduler.filters import fits
+from rebalancer.scheduler.nodes import Floats, Ints, Mask, fair_share, holding
+
+_BULKY = 0.2  # of a node: such a pod is fitted tightly, and smaller ones are spread
+_SEARCH_UP_TO = 500  # nodes to choose from; among more, a good order is enough
+_MOST_PLACEMENTS = 15_000
+_MANY_PODS = 10  # on a node: with so many, the pods are small and sums decide
+_EASY_SEARCH = 10  # an easy problem gets that fraction of the placements
+_ROUNDS_A_NODE, _ROUNDS_A_NODE_OF_MIXED_PRICE = 5, 40
+_KEPT_AGAIN = (1, 1, 2, 3)  # how many freed nodes a round takes back, drawn at random
+_TRIED_INSTEAD = 6
+_STEP_BACK = 0.003  # of the saving: a round may lose this much, to get out of a corner
+_MUST_BE_PLACED = 0.9  # of a node's load: the rest, such as DaemonSets' pods, goes with it
+_COARSE, _FINE = 2, 20  # steps of price for each factor of e; within a step, fewer moves win
+_WORTH_ANOTHER_ORDER = 1.01  # times the saving
+
+Hints = Callable[[Pod], int | None] | None  # where each pod was to go before
+
+
+@dataclass(slots=True)
+class _Choice:
+    free: Ints
+    slack: Floats
+    kept: Mask
+    spare_nodes: Ints
+    left: Floats  # by node: the share of its CPU or memory that is free, whichever is less
+    freed: dict[int, None] = field(default_factory=dict)
+    targets: dict[Pod, int] = field(default_factory=dict)
+    guests: dict[int, tuple[PackingPod, ...]] = field(default_factory=dict)
+    worth: tuple[float, float] = (0, 0)  # the saving, and minus the moves
+
+    def copy(self) -> "_Choice":
+        arrays = (self.free, self.slack, self.kept, self.spare_nodes, self.left)
+        tables = (self.freed, self.targets, self.guests)
+        return _Choice(*(part.copy() for part in arrays + tables), self.worth)  # type: ignore[call-arg, arg-type]
+
+
+class Packing:
+    def __init__(self, problem: PackingProblem) -> None:
+        self.problem = problem
+        self._per_unit = 1 / np.maximum(problem.capacity, 1)
+        self._left = (problem.free[:2] * self._per_unit[:2]).min(axis=0)
+        now = _Choice(problem.free, problem.slack, problem.kept, problem.spare_nodes, self._left)
+        self._now = now.copy()
+        # Room is worth what it would cost to buy, so that no GPU is stranded for want of a CPU.
+        self._rates = np.zeros(len(problem.capacity))
+        devices = (row for row in range(3, len(self._rates)) if not problem.capacity[row].all())
+        scarce = [0, 1, *devices]
+        self._rates[scarce] = 1 / np.maximum(problem.capacity[scarce].sum(axis=1), 1)
+        self._classes: dict[int, Mask] = {}
+        self._placements = 0
+        self._untried: set[int] = set()
+        self._obstacles: dict[int, PackingPod | Shortage] = {}
+
+    @property
+    def freed(self) -> list[int]:
+        return list(self._now.freed)
+
+    @property
+    def targets(self) -> dict[Pod, int]:
+        return self._now.targets
+
+    def obstacle(self, node: int) -> PackingPod | Shortage:
+        """What keeps the node: a pod with no room, or a shortage."""
+        if node in self._untried:
+            self._free(node)
+        return self._obstacles.get(node, Shortage.CEILING)
+
+    def free_in_turn(self, nodes: list[int], hints: Hints = None) -> bool:
+        """Frees as many as will go, in order. Returns whether the sums had allowed more."""
+        shunned, shortfall = self._likely_to_go(nodes), False
+        for node in nodes:
+            if node not in self._now.freed and not self._free(node, shunned, hints):
+                shortfall |= bool(shunned[node])
+                shunned[node] = False
+        return shortfall
+
+    def choose(self, nodes: list[int], moves: Ints, pinned: set[int]) -> None:
+        """Frees the best set of `nodes` that it finds. `moves` estimates what each would take.
+
+        Those known to be `pinned` are not looked at.
+        """
+        problem, self._untried = self.problem, pinned
+        searching = len(nodes) <= _SEARCH_UP_TO
+        nodes = self._best_order([node for node in nodes if node not in pinned], moves)
+        fixed = set(self._now.freed)
+        shortfall = self.free_in_turn(nodes)
+        if searching and len(self._now.freed) > len(fixed):
+            self._improve([node for node in nodes if not problem.pinned(node)], fixed, shortfall)
+        count = -1
+        while count < (count := len(self._now.freed)):  # freeing one can be what allows another
+            for node in nodes:
+                if node not in self._now.freed:
+                    self._free(node)
+
+    def _best_order(self, nodes: list[int], moves: Ints) -> list[int]:
+        """The dearest for their size first or, if that saves more, for what is scarcest."""
+        problem, now = self.problem, self._now
+        prices = np.maximum(problem.prices, 1e-9)
+        effort = (moves + 0.5 + (1 - self._left) / 100) / prices
+        among, room = np.array(nodes, np.int64), now.slack[:3] @ now.kept
+
+        def by_price_of(size: Floats | Ints, grades: int) -> tuple[Ints, Mask]:
+            dearness = np.round(np.log(prices / np.maximum(size, 1e-12)) * grades)
+            order = among[np.lexsort((effort[among], -dearness[among]))]
+            going = np.zeros_like(now.kept)
+            going[order] = (self._lost(order)[:3].cumsum(axis=1) <= room[:, None]).all(axis=0)
+            return order, going
+
+        best, going = by_price_of(self._rates @ problem.capacity, _COARSE)
+        saving = _WORTH_ANOTHER_ORDER * (prices @ going)
+        for order, going in (by_price_of(size, _FINE) for size in problem.capacity[:3]):
+            # An order that keeps nodes which are hard to reach costs many taints or new pods.
+            if prices @ going > saving and problem.is_easy_to_reach(now.kept & ~going):
+                best, saving = order, prices @ going
+        return list(best.tolist())
+
+    def _lost(self, nodes: list[int] | Ints) -> Floats:
+        """The room under the ceiling that goes with each, if all its pods need a place."""
+        return (
+            self._now.slack[:, nodes] + self.problem.capacity[:, nodes] - self._now.free[:, nodes]
+        )
+
+    def _likely_to_go(self, nodes: list[int]) -> Mask:
+        """A guess by sums alone, which spares reserving room on nodes that will then go too."""
+        now, problem = self._now, self.problem
+        going, spare = np.zeros_like(now.kept), now.spare_nodes.copy()
+        room = now.slack[:, now.kept].sum(axis=1)
+        for node in nodes:
+            rest = room - now.slack[:, node] * now.kept[node]
+            if spare[problem.groups[node]] > 0 and (rest[:2] >= 0).all():
+                rest -= sum(item.counted for item in problem.pods(node))
+                if (rest >= 0).all() and not problem.pinned(node):
+                    going[node], room = True, rest
+                    spare[problem.groups[node]] -= 1
+        return going
+
+    def _improve(self, nodes: list[int], fixed: set[int], shortfall: bool) -> None:
+        """Keeps a few freed nodes after all, frees others instead, and takes what is better."""
+        random, prices = Random(0), self.problem.prices
+        best = self._now.copy()
+        mixed = len({round(float(prices[node]), 6) for node in nodes}) > 1
+        # Little is left to gain if all nodes cost the same, or if pods are small and sums decide.
+        knotty = shortfall or len(best.targets) < _MANY_PODS * len(best.freed)
+        limit = self._placements + _MOST_PLACEMENTS // (1 if mixed and knotty else _EASY_SEARCH)
+        for _ in range((_ROUNDS_A_NODE_OF_MIXED_PRICE if mixed else _ROUNDS_A_NODE) * len(nodes)):
+            freed = [node for node in self._now.freed if node not in fixed]
+            if not freed or self._placements > limit:
+                break
+            before = self._now.copy()
+            kept = random.sample(freed, min(len(freed), random.choice(_KEPT_AGAIN)))
+            for node in kept:
+                self._keep(node)
+            others = [node for node in nodes if node not in self._now.freed and node not in kept]
+            random.shuffle(others)
+            for node in self._within_sums(others)[:_TRIED_INSTEAD] + kept:
+                self._free(node)
+            if self._now.worth > best.worth:
+                best = self._now.copy()
+            tolerance = _STEP_BACK * best.worth[0] * random.random() * mixed
+            if self._now.worth < before.worth and self._now.worth[0] <= best.worth[0] - tolerance:
+                self._now = before
+        self._now = best
+
+    def _within_sums(self, nodes: list[int]) -> list[int]:
+        now = self._now
+        room = now.slack[:, now.kept].sum(axis=1, keepdims=True)
+        passing = (_MUST_BE_PLACED * self._lost(nodes) <= np.maximum(room, 0)).all(axis=0)
+        return [node for node, ok in zip(nodes, passing.tolist(), strict=True) if ok]
+
+    def _free(self, node: int, shunned: Mask | None = None, hints: Hints = None) -> bool:
+        now, problem = self._now, self.problem
+        if now.spare_nodes[problem.groups[node]] < 1:
+            self._obstacles[node] = Shortage.MINIMUM
+            return False
+        own, guests = problem.pods(node), now.guests.get(node, ())
+        items = [*own, *guests]
+        was_kept, now.kept[node] = now.kept[node], False
+        placed: list[PackingPod] = []
+        obstacle: PackingPod | Shortage | None = self._by_sums(node, items)
+        for item in () if obstacle else sorted(items, key=lambda i: -(self._rates @ i.size)):
+            if (target := self._target(item, shunned, hints(item.pod) if hints else None)) < 0:
+                obstacle = item
+                break
+            self._reserve(item, target)
+            placed.append(item)
+        if not obstacle and not self._under_ceiling(items):
+            obstacle = Shortage.CEILING
+        if obstacle:
+            for item in placed:
+                self._reserve(item, None if item.home == node else node)
+            now.kept[node], self._obstacles[node] = was_kept, obstacle
+            return False
+        now.freed[node] = None
+        self._count(node, 1)
+        return True
+
+    def _by_sums(self, node: int, items: list[PackingPod]) -> Shortage | None:
+        """What rules the node out before any pod is placed."""
+        now = self._now
+        usable = np.logical_or.reduce(list({i.kind: i.usable for i in items}.values()))
+        needed = sum(item.counted[:2] for item in items)
+        if items and (now.slack[:2] @ (usable & now.kept) < needed).any():
+            return Shortage.CEILING
+        return Shortage.PINNED if self.problem.pinned(node) else None
+
+    def _under_ceiling(self, items: list[PackingPod]) -> bool:
+        now = self._now
+        self._classes |= {item.kind: item.usable for item in items}
+        moving = {item.kind for item in items}
+        for key, usable in self._classes.items():
+            if (now.slack[:2] @ (usable & now.kept) < 0).any() and (
+                key in moving or any(i.kind == key for g in now.guests.values() for i in g)
+            ):
+                return False
+        return True
+
+    def _keep(self, node: int) -> None:
+        for item in self.problem.pods(node):
+            self._reserve(item, None)
+        del self._now.freed[node]
+        self._now.kept[node] = self.problem.kept[node]
+        self._count(node, -1)
+
+    def _count(self, node: int, sign: int) -> None:
+        now, problem = self._now, self.problem
+        now.spare_nodes[problem.groups[node]] -= sign
+        moves = sum(item.moves for item in problem.pods(node))
+        saving = round(now.worth[0] + sign * float(problem.prices[node]), 6)
+        now.worth = (saving, round(now.worth[1] - sign * moves, 9))
+
+    def _reserve(self, item: PackingPod, target: int | None) -> None:
+        now = self._now
+        if (old := now.targets.pop(item.pod, None)) is not None:
+            self._load(old, -item.size, -item.counted)
+            now.guests[old] = tuple([guest for guest in now.guests[old] if guest is not item])
+        if target is not None:
+            now.targets[item.pod] = target
+            self._load(target, item.size, item.counted)
+            now.guests[target] = (*now.guests.get(target, ()), item)
+
+    def _load(self, node: int, size: Ints, counted: Ints) -> None:
+        now = self._now
+        free = now.free[:, node]
+        free -= size
+        now.slack[:, node] -= counted
+        now.left[node] = min((free * self._per_unit[:, node]).tolist()[:2])
+
+    def _target(self, item: PackingPod, shunned: Mask | None, hint: int | None) -> int:
+        now, problem = self._now, self.problem
+        self._placements += 1
+        nodes = now.kept & item.allowed & fits(now.free, item.size)
+        others = [
+            now.targets.get(k, home) for k, home in item.replicas.items() if k is not item.pod
+        ]
+        staying = now.kept if shunned is None else now.kept & ~shunned
+        if item.alone:
+            nodes[others] = False
+        apart = keeps_apart(others, [now.targets.get(item.pod, item.home)], problem, nodes)
+        if not np.count_nonzero(apart):
+            last = is_last_node(item.home, problem, staying, item.usable)
+            if last is None or not np.count_nonzero(apart := nodes & last):
+                return -1
+        if hint is not None and apart[hint]:
+            return hint
+        nodes = apart & staying
+        nodes = nodes if np.count_nonzero(nodes) else apart
+        if others:
+            share = fair_share(len(item.replicas), staying & item.usable)
+            roomy = nodes & ~holding(others, share, len(nodes))
+            nodes = roomy if np.count_nonzero(roomy) else nodes
+        choices = nodes.nonzero()[0]
+        shares = item.size * self._per_unit[:, choices[0]]
+        if max(shares.tolist()) >= _BULKY or self._rates[3:] @ item.size[3:]:
+            return int(choices[(self._rates @ now.free[:, choices]).argmin()])
+        return int(choices[now.left.take(choices).argmax()])

@@ -1,0 +1,83 @@
+"""What the search for nodes to free needs to know of each pod."""
+
+from rebalancer.cluster.pods import Pod
+from rebalancer.cluster.podspec import HOSTNAME
+from rebalancer.cluster.workloads import Workload
+from rebalancer.planner.cost import violations
+from rebalancer.planner.cost.placement_cost import PlacementCost, memory_room
+from rebalancer.planner.cost.platforms import runnable
+from rebalancer.planner.goals.consolidate.problem import PackingPod
+from rebalancer.planner.goals.mover import Mover
+from rebalancer.planner.handover import is_handed_over
+from rebalancer.scheduler.filters import eligible
+from rebalancer.scheduler.newcomer import Newcomer
+from rebalancer.scheduler.nodes import Mask
+
+_TIE_BREAK = 1e-8  # moves for a millicore: of equal counts, the smaller pods move
+
+
+class PackingPods:
+    def __init__(self, movers: list[Mover], *, hands_over: bool) -> None:
+        self._movers, self._sim, self._hands_over = movers, movers[0].gate.sim, hands_over
+        self._replicas: dict[Workload, dict[Pod, int]] = {}
+        self._masks: dict[bytes, tuple[int, Mask]] = {}
+        # For like pods: one's item, and whether the others' nodes depend on where each is.
+        self._models: dict[tuple[Newcomer, bool, Mover], tuple[PackingPod, bool]] = {}
+
+    def of(self, pod: Pod) -> PackingPod:
+        sim, mover = self._sim, self._movers[0]
+        if len(self._movers) > 1:
+            mover = next((m for m in self._movers if m.gate.reach.covers(pod)), mover)
+        key = (newcomer := sim.replacement(pod), pod.ready, mover)
+        if (known := self._models.get(key)) is None:
+            known = self._models[key] = self._model(pod, newcomer, mover)
+        like, particular = known
+        node, usable, kind, allowed = sim.node_of(pod), like.usable, like.kind, like.allowed
+        if particular:
+            cost = PlacementCost(sim, pod)
+            allowed = usable & mover.targets(cost)
+            allowed[node] = usable[node]  # a freed node takes no pod, and now masks can be shared
+            if (
+                barred := violations.total(cost.violations, lambda f: bool(f.pool_rule))
+            ) is not None:
+                kind, usable = self._shared(usable & cost.no_worse(barred))
+        if particular or sim.readings:
+            _, allowed = self._shared(allowed & memory_room(sim, pod))
+        moves = 0 if self._hands_over and is_handed_over(sim, pod) else like.moves
+        size, counted = like.size, like.counted
+        return PackingPod(
+            pod, node, size, counted, usable, kind, allowed, like.replicas, like.alone, moves
+        )
+
+    def _model(self, pod: Pod, newcomer: Newcomer, mover: Mover) -> tuple[PackingPod, bool]:
+        sim, state, spec = self._sim, self._sim.state, newcomer.spec
+        workload, index = sim.workloads.of(pod), sim.table.index
+        if (replicas := self._replicas.get(workload)) is None:
+            homes = {p: index[p.node] for p in workload.pods if p.node in index}
+            replicas = self._replicas[workload] = homes
+        hard = [term for term in state.census.terms(pod.namespace, spec) if not term.weight]
+        alone = bool(spec.host_ports) or any(
+            not term.attracts
+            and term.topology_key == HOSTNAME
+            and term.selects(pod.namespace, newcomer.labels)
+            for term in hard
+        )
+        particular = bool(
+            hard
+            or (spec.node_affinity and spec.node_affinity.preferred)
+            or sim.facts.policy.pools.rules
+            or sim.table.soft_taints(spec.tolerations) is not None
+            or sim.facts.earlier_landings(workload)
+        )
+        kind, usable = self._shared(eligible(state, newcomer) & runnable(sim, pod))
+        _, allowed = self._shared(usable & mover.gate.reach.targets)
+        size, counted = state.vector(spec.requests), state.vector(spec.scored_requests)
+        moves = 1 + int(size[0]) * _TIE_BREAK
+        item = PackingPod(
+            pod, index[pod.node], size, counted, usable, kind, allowed, replicas, alone, moves
+        )
+        return item, particular
+
+    def _shared(self, mask: Mask) -> tuple[int, Mask]:
+        """Equal masks are stored once, under one number."""
+        return self._masks.setdefault(mask.tobytes(), (len(self._masks), mask))

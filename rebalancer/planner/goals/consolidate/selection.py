@@ -1,0 +1,238 @@
+"""Which nodes to free and where their pods' room is reserved, or what holds each that stays."""
+
+import weakref
+from collections.abc import Callable
+from datetime import timedelta
+from functools import cache
+from typing import cast
+
+import numpy as np
+
+from rebalancer.autoscaler.drain import node_blocker
+from rebalancer.cluster.memory import Subject
+from rebalancer.cluster.pods import Pod
+from rebalancer.cluster.podspec import ZONE
+from rebalancer.cluster.quantities import Amounts
+from rebalancer.planner.cost.load import Gauge
+from rebalancer.planner.eligibility.gate import Eligibility
+from rebalancer.planner.goals.consolidate.packing import Packing
+from rebalancer.planner.goals.consolidate.packing_pods import PackingPods
+from rebalancer.planner.goals.consolidate.problem import PackingPod, PackingProblem, Shortage
+from rebalancer.planner.goals.mover import Mover
+from rebalancer.planner.goals.step import Obstacle
+from rebalancer.planner.handover import is_emptied, is_handed_over
+from rebalancer.planner.reasons import Blocked, Reason
+from rebalancer.policy.schema import Mode
+from rebalancer.scheduler.nodes import Mask
+
+_WAITING_COUNTS_FOR = timedelta(minutes=15)  # a pod that has waited longer is not waiting for room
+
+
+class Selection:
+    """`movers` are the consolidation goals of the profiles. The first sets the ceiling."""
+
+    def __init__(self, movers: list[Mover], failed: dict[int, Obstacle], only: int | None) -> None:
+        """`failed` are the nodes that the simulation has turned down; `only`, one to try alone."""
+        self._movers, self._failed = movers, failed
+        self.sim, self.placer = movers[0].gate.sim, movers[0].placer
+        self._settings = movers[0].gate.profile.goals.consolidate
+        self.whole_nodes = not self._settings.resources
+        self._underused = {mover: self._find_underused(mover) for mover in movers}
+        self._trouble = self._find_trouble()
+        self._items = PackingPods(movers, hands_over=self.whole_nodes)
+        # No cycles: a selection is large, and must go as soon as the next one replaces it.
+        self._weak = weak = cast("Selection", weakref.proxy(self))
+        self.obstacle: Callable[[int], Obstacle | None] = cache(lambda node: weak._obstacle(node))
+        self.problem = self._problem()
+        self._packing = Packing(self.problem)
+        self.resumed = False  # it is the choice that this run has begun on
+        self.order = self._choose(only)
+        self.targets = self._packing.targets
+
+    def tenants(self, node: int) -> list[Pod]:
+        pods, named = self.sim.tenants(node), self._settings.resources
+        return [pod for pod in pods if any(map(pod.requests.get, named))] if named else pods
+
+    def allowed(self, node: int) -> dict[Pod, Mask]:
+        """Its pods when it was chosen, each with the nodes that it may be sent to."""
+        return {item.pod: item.allowed for item in self.problem.pods(node)}
+
+    def stays_for_autoscaler(self, pod: Pod) -> bool:
+        return self.whole_nodes and is_handed_over(self.sim, pod)
+
+    def clear(self, pod: Pod) -> tuple[Mover, Eligibility] | Blocked:
+        """The first profile that lets it go."""
+        node = self.sim.node_of(pod)
+        blocked = Blocked(Reason.OUT_OF_SCOPE, "it is outside the scope")
+        for mover in self._movers:
+            if self._underused[mover][node] and mover.gate.reach.covers(pod):
+                if isinstance(result := mover.gate.ever(pod), Eligibility):
+                    return mover, result
+                blocked = result
+        return blocked
+
+    def why_it_stays(self, node: int) -> Obstacle:
+        sim, held = self.sim, self.obstacle(node)
+        if held and not (held.pod and held.pod.uid in sim.progress.arrivals):
+            return held
+        obstacle = self._packing.obstacle(node)
+        if obstacle is Shortage.MINIMUM:
+            pool = sim.facts.pool_of[node]
+            group = next(g for g in pool.groups if sim.table.names[node] in g.nodes)
+            detail = f"group {group.name} of pool {pool.name} keeps at least {group.minimum}"
+            return Obstacle(None, Blocked(Reason.POOL_MINIMUM, detail))
+        if isinstance(obstacle, PackingPod) and obstacle.home == node:
+            detail = "no node that stays both has room for it and keeps its replicas apart"
+            return Obstacle(obstacle.pod, Blocked(Reason.NO_FIT, detail))
+        if isinstance(obstacle, PackingPod) or (held and obstacle is not Shortage.CEILING):
+            return Obstacle(
+                None, Blocked(Reason.NO_ROOM, "it takes in pods from the nodes being freed")
+            )
+        detail = f"the nodes that its pods can use would be over {self._settings.ceiling:g}% full"
+        return Obstacle(None, Blocked(Reason.NO_ROOM, detail))
+
+    def _choose(self, only: int | None) -> list[int]:
+        """Begun nodes first. A run keeps to its choice until all of it is done."""
+        sim, packing = self.sim, self._packing
+        open_to_us = np.logical_or.reduce(list(self._underused.values()))
+        open_to_us &= self.problem.kept & sim.facts.in_mode[Mode.PACK]
+        self._resume()
+        first = dict.fromkeys(packing.freed)
+        if not self.resumed and not self._trouble:
+            candidates = open_to_us.nonzero()[0].tolist() if only is None else [only]
+            nodes = [n for n in candidates if n not in first]
+            packing.choose(nodes, sim.occupants, set(filter(self._was_packed_onto, nodes)))
+        rest = [node for node in packing.freed if node not in first]
+        prices = np.maximum(self.problem.prices, 1e-9)
+        return [*first, *sorted(rest, key=lambda n: (sim.occupants[n] / prices[n], n))]
+
+    def _resume(self) -> None:
+        sim, progress, index = self.sim, self.sim.progress, self.sim.table.index
+        chosen = dict.fromkeys(index[name] for name in progress.to_free if name in index)
+        begun = sorted(sim.draining.nonzero()[0].tolist(), key=lambda n: (sim.occupants[n], n))
+        self._packing.free_in_turn(
+            [node for node in dict.fromkeys([*begun, *chosen]) if self.tenants(node)],
+            lambda pod: index.get(progress.reservations.get(pod.uid, "")),
+        )
+        self.resumed = any(n in chosen and not is_emptied(sim, n) for n in self._packing.freed)
+
+    def _was_packed_onto(self, node: int) -> bool:
+        sim = self.sim
+        if sim.table.names[node] not in sim.progress.reached:
+            return False
+        return any(
+            hop.goal == self._movers[0].gate.motive.name
+            for pod in self.tenants(node)
+            for hop in sim.progress.arrivals.get(pod.uid, ())
+        )
+
+    def _obstacle(self, node: int) -> Obstacle | None:
+        sim, pool = self.sim, self.sim.facts.pool_of[node]
+        if sim.draining[node] and is_emptied(sim, node):
+            return None
+        if pool.mode is not Mode.PACK:
+            least = all(len(group.nodes) <= group.minimum for group in pool.groups)
+            reason = Reason.POOL_MINIMUM if least and pool.groups else Reason.POOL_MODE
+            return Obstacle(
+                None, Blocked(reason, f"pool {pool.name} is in {pool.mode} mode: {pool.why}")
+            )
+        if backoff := sim.facts.backoffs[Subject.POOL].get(pool.name):
+            detail = f"{backoff.why}; packing resumes at {backoff.until:%F %H:%M} UTC"
+            return Obstacle(None, Blocked(Reason.BACKOFF, detail))
+        if self._trouble:
+            return Obstacle(None, Blocked(Reason.PAUSED, self._trouble))
+        if blocked := self._left_out(node):
+            return Obstacle(None, blocked)
+        if node in self._failed:
+            return self._failed[node]
+        pods = self.tenants(node)
+        for pod in sorted(pods, key=lambda pod: pod.uid in sim.progress.arrivals):
+            if isinstance(cleared := self.clear(pod), Blocked):
+                return Obstacle(pod, cleared)
+        # A hand-over is no move of ours, but is not begun once a cap is reached.
+        moving = [pod for pod in pods if not self.stays_for_autoscaler(pod)] or pods[:1]
+        if blocked := self._movers[0].gate.over_limit(moving):
+            return Obstacle(None, blocked)
+        if self.whole_nodes:
+            left = sim.state.staying[:, node] - sum(
+                sim.state.vector(pod.requests) for pod in pods if not self.stays_for_autoscaler(pod)
+            )
+            amounts: Amounts = dict(zip(sim.state.resources, left.tolist(), strict=True))
+            if why := node_blocker(sim.table.nodes[node], amounts):
+                return Obstacle(None, Blocked(Reason.AUTOSCALER, why))
+        return None
+
+    def _left_out(self, node: int) -> Blocked | None:
+        """Why no profile takes it for a node to free."""
+        sim, pool = self.sim, self.sim.facts.pool_of[node]
+        if any(nodes[node] for nodes in self._underused.values()):
+            return None
+        if pool.paused:
+            return Blocked(Reason.PAUSED, f"pool {pool.name} is paused: {pool.paused}")
+        if backoff := sim.facts.backoffs[Subject.NODE].get(sim.table.names[node]):
+            return Blocked(Reason.BACKOFF, backoff.why)
+        agreed = sim.facts.request.agreed
+        if agreed and sim.table.names[node] not in agreed.nodes:
+            return Blocked(Reason.NOT_AGREED, "the plan that was confirmed does not free it")
+        if not sim.facts.usable[node]:
+            return Blocked(Reason.PAUSED, "it is cordoned, virtual or not Ready")
+        detail = "the scope, goals.consolidate.below or moreThanNodes leaves it out"
+        return Blocked(Reason.OUT_OF_SCOPE, detail)
+
+    def _find_underused(self, mover: Mover) -> Mask:
+        sim, settings = self.sim, mover.gate.profile.goals.consolidate
+        nodes = mover.gate.reach.sources & sim.facts.usable
+        if sim.facts.request.agreed and self.whole_nodes:
+            nodes = nodes & sim.table.named(sim.facts.request.agreed.nodes)
+        if settings.below:
+            gauge = Gauge(sim.state, sorted(settings.below))
+            limits = np.array([settings.below[resource] for resource in gauge.resources])
+            nodes = nodes & (gauge.shares() <= limits[:, None]).all(axis=0)
+        if np.count_nonzero(nodes) <= settings.more_than_nodes and not sim.progress.to_free:
+            nodes = sim.table.nowhere
+        return nodes | (sim.draining & mover.gate.reach.sources)
+
+    def _find_trouble(self) -> str:
+        sim = self.sim
+        for pool in sim.facts.pools:
+            if pool.scaling_up:
+                return f"the autoscaler is adding nodes to pool {pool.name}"
+        for pod in sim.state.pending:
+            recent = sim.facts.now - pod.created < _WAITING_COUNTS_FOR
+            if recent and pod.unschedulable and not pod.tied_to_node:
+                return f"pod {pod.namespace}/{pod.name} is waiting for room"
+        return ""
+
+    def _problem(self) -> PackingProblem:
+        sim, state, table = self.sim, self.sim.state, self.sim.table
+        in_use = sim.occupants > 0
+        if rows := [state.row[name] for name in self._settings.resources if name in state.row]:
+            in_use = state.staying[rows].sum(axis=0) > 0
+        empty = ~in_use & ~sim.facts.in_mode[Mode.SPREAD]
+        groups = np.zeros(table.count, np.int64)
+        pools = {pool.name: table.named(pool.nodes) for pool in sim.facts.pools}
+        spare = [0]  # group 0 is for the nodes that no autoscaler would remove
+        for pool in sim.facts.pools:
+            for group in pool.groups:
+                members = table.named(group.nodes)
+                groups[members] = len(spare)
+                going = int((members & empty).sum())
+                spare.append(len(group.nodes) - (group.minimum + going) * self.whole_nodes)
+        free = state.allocatable - state.staying
+        slack = np.maximum(free, 0).astype(np.float64)
+        slack[:2] = state.allocatable[:2] * (self._settings.ceiling / 100) - state.staying_scored
+        weak = self._weak
+        return PackingProblem(
+            capacity=state.allocatable,
+            free=free,
+            slack=slack,
+            kept=sim.facts.usable & ~empty & ~sim.draining,
+            prices=sim.facts.prices,
+            zones=table.topology(ZONE).domain,
+            pools=[pools[pool.name] for pool in sim.facts.pool_of],
+            groups=groups,
+            spare_nodes=np.array(spare, np.int64),
+            pods=cache(lambda node: [weak._items.of(pod) for pod in weak.tenants(node)]),
+            pinned=lambda node: weak.obstacle(node) is not None,
+            is_easy_to_reach=self.placer.reaches_easily,
+        )

@@ -1,0 +1,80 @@
+"""What every goal is to the planner."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import ClassVar, Self
+
+from rebalancer.cluster.pods import Pod
+from rebalancer.cluster.workloads import Workload
+from rebalancer.planner.cost.placement_cost import PlacementCost
+from rebalancer.planner.eligibility.gate import settings_of
+from rebalancer.planner.goals.mover import Mover
+from rebalancer.planner.motive import Motive
+from rebalancer.planner.placement.proposal import Proposal
+from rebalancer.planner.plan import Refusal
+from rebalancer.planner.reasons import Blocked, Wait
+from rebalancer.policy.schema import Profile
+from rebalancer.scheduler.nodes import Mask
+
+
+class Goal(ABC):
+    """What it has refused, it does not try again until `reset`."""
+
+    motive: ClassVar[Motive]
+
+    def __init__(self, mover: Mover) -> None:
+        self.mover, self.gate, self.placer = mover, mover.gate, mover.placer
+        self.sim, self.facts = mover.gate.sim, mover.gate.facts
+        self.waiting = False  # it has moves left for when others have ended
+        self.refusals: dict[str, Refusal] = {}  # by the pod's uid, or the node's name
+
+    @classmethod
+    def is_on(cls, profile: Profile) -> bool:
+        return settings_of(profile, cls.motive).enabled
+
+    @classmethod
+    def for_profiles(cls, movers: Sequence[Mover]) -> list[Self]:
+        """`movers` has one for each profile that turns the goal on."""
+        return [cls(mover) for mover in movers]
+
+    @staticmethod
+    def guard(cost: PlacementCost) -> Mask | None:
+        """The nodes where the pod is no worse for this goal. Lower goals keep to them."""
+        return None
+
+    @abstractmethod
+    def moves(self) -> Iterator[Proposal]:
+        """The moves that can start now. Each is launched or given up before the next is asked for.
+
+        The planner may drop the iterator at any move, and ask for a new one.
+        """
+
+    def prepare(self) -> None:  # noqa: B027
+        """Called before any goal is asked for moves."""
+
+    def suspend(self) -> None:  # noqa: B027
+        """Leaves in `sim.progress` what must outlast a new look at the cluster."""
+
+    def reset(self) -> None:
+        self.refusals = {}
+
+    def refuse(self, subject: Pod | str, problem: str, blocked: Blocked | Wait) -> None:
+        """`subject` is a pod, or a node's name."""
+        if isinstance(blocked, Wait):
+            self.waiting = True
+            return
+        known = (self.motive.name, blocked.reason, problem, blocked.detail)
+        if isinstance(subject, str):
+            self.refusals[subject] = Refusal(*known, subject)
+        else:
+            workload = self.sim.workloads.of(subject).id
+            self.refusals[subject.uid] = Refusal(
+                *known, subject.node, subject.namespace, subject.name, workload
+            )
+
+
+def disruption(pod: Pod, workload: Workload) -> tuple[object, ...]:
+    """Orders pods by what it costs to move them, the cheapest first."""
+    spec = pod.spec
+    grace = spec.termination_grace_period_seconds
+    return pod.ready, spec.priority, bool(spec.claims), -workload.replicas, grace, pod.name

@@ -1,0 +1,41 @@
+"""All that a goal needs to move one pod: the gate, the nodes that do no harm, and the placer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from rebalancer.cluster.pods import Pod
+from rebalancer.planner.cost.placement_cost import PlacementCost
+from rebalancer.planner.eligibility.gate import Eligibility, Gate
+from rebalancer.planner.placement.placer import Placer
+from rebalancer.planner.placement.proposal import Proposal
+from rebalancer.planner.reasons import Blocked, Wait
+from rebalancer.scheduler.nodes import Mask
+
+Guard = Callable[[PlacementCost], Mask | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Mover:
+    """For one goal of one profile."""
+
+    gate: Gate
+    placer: Placer
+    guards: tuple[Guard, ...]  # of the goals that this one must not harm
+
+    def targets(self, cost: PlacementCost) -> Mask:
+        """The nodes in scope where the pod makes nothing that matters more any worse."""
+        nodes = cost.harmless(self.gate.motive) & self.gate.reach.targets
+        for guard in self.guards:
+            if (allowed := guard(cost)) is not None:
+                nodes &= allowed
+        return nodes
+
+    def anywhere(self, pod: Pod, why: str) -> Proposal | Blocked | Wait:
+        """A move to any harmless node."""
+        sim = self.gate.sim
+        if not isinstance(eligible := self.gate.now(pod), Eligibility):
+            return eligible
+        if pod.finished or pod.tied_to_node or pod.node not in sim.table.index:
+            return Wait() if self.placer.caution.surge_only else Proposal(eligible.candidate, why)
+        cost = PlacementCost(sim, pod)
+        return self.placer.place(eligible, cost, self.targets(cost), why)

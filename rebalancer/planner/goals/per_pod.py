@@ -1,0 +1,114 @@
+"""The loop of the goals that mend one pod at a time."""
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from rebalancer.cluster.pods import Pod
+from rebalancer.cluster.workloads import Workload
+from rebalancer.planner.cost.placement_cost import PlacementCost
+from rebalancer.planner.eligibility.gate import Eligibility
+from rebalancer.planner.goals.goal import Goal, disruption
+from rebalancer.planner.goals.mover import Mover
+from rebalancer.planner.placement.proposal import Proposal
+from rebalancer.planner.reasons import Blocked, Reason, Wait
+from rebalancer.scheduler.nodes import Mask
+
+
+@dataclass(slots=True)
+class Complaint:
+    problem: str
+    wanted: Mask  # the nodes that would mend it
+    blocked: Blocked | None = None
+
+
+class PerPodGoal(Goal):
+    # Where placement is imprecise, nodes that this many replicas cannot reach are lost to the rest.
+    replicas_in_vain = 10
+
+    def __init__(self, mover: Mover) -> None:
+        super().__init__(mover)
+        self._queue: list[Workload] | None = None
+
+    @abstractmethod
+    def suspects(self, workload: Workload) -> list[Pod]:
+        """Those of its pods that a quick test does not clear."""
+
+    @abstractmethod
+    def complaint(self, cost: PlacementCost) -> Complaint | None:
+        """What is wrong with where the pod is."""
+
+    def reset(self) -> None:
+        super().reset()
+        self._queue = None
+
+    def moves(self) -> Iterator[Proposal]:
+        if self._queue is None:
+            everyone = self.sim.workloads.all
+            found = [
+                w for w in everyone if w.pods and self.suspects(w) and not w.pods[0].tied_to_node
+            ]
+            self._queue = found[::-1]
+        postponed: list[Workload] = []
+        try:
+            while self._queue:
+                if (yield from self._mend(self._queue[-1])):
+                    postponed.append(self._queue[-1])
+                self._queue.pop()
+        finally:
+            self._queue += postponed[::-1]
+
+    def _mend(self, workload: Workload) -> Generator[Proposal, None, bool]:
+        """Returns whether the workload needs another look once moves have ended."""
+        sim, moved = self.sim, False
+        together, arrivals = Counter(pod.node for pod in workload.pods), sim.progress.arrivals
+        pods = [p for p in self.suspects(workload) if p.node in sim.table.index]
+        pods.sort(key=lambda p: (p.uid in arrivals, -together[p.node], disruption(p, workload)))
+        in_vain: list[tuple[Mask, Blocked]] = []
+        for pod in pods:
+            if pod.uid in self.refusals or not self.gate.reach.covers(pod):
+                continue
+            cost = PlacementCost(sim, pod)
+            if not (complaint := self.complaint(cost)):
+                continue
+            result: Eligibility | Proposal | Blocked | Wait = complaint.blocked or self.gate.now(
+                pod
+            )
+            if isinstance(result, Eligibility):
+                result = self._place(result, cost, complaint, in_vain)
+            if isinstance(result, Proposal):
+                moved, in_vain = True, []
+                yield result
+                continue
+            self.refuse(pod, complaint.problem, result)
+            if isinstance(result, Wait):
+                return True
+        return moved
+
+    def _place(
+        self,
+        eligible: Eligibility,
+        cost: PlacementCost,
+        complaint: Complaint,
+        in_vain: list[tuple[Mask, Blocked]],
+    ) -> Proposal | Blocked | Wait:
+        """`in_vain` has the nodes that its replicas have wanted and missed since one last moved."""
+        wanted, imprecise = complaint.wanted, not self.placer.is_precise()
+        if in_vain and wanted.any() and not cost.pod.spec.claims:
+            alike = (why for was, why in reversed(in_vain) if not np.count_nonzero(wanted & ~was))
+            if known := next(islice(alike, self.replicas_in_vain - 1, None), None):
+                return known
+        result = self.placer.place(eligible, cost, wanted, complaint.problem)
+        if imprecise and isinstance(result, Blocked) and result.reason is Reason.BAD_LANDING:
+            in_vain.append((wanted, result))
+        return result
+
+    def _pods_on(self, nodes: Mask, workload: Workload) -> list[Pod]:
+        index = self.sim.table.index
+        if not np.count_nonzero(nodes.take(self.sim.homes(workload))):
+            return []
+        return [pod for pod in workload.pods if pod.node in index and nodes[index[pod.node]]]

@@ -1,0 +1,1 @@
+"""How a replacement gets to a good node. Only this package knows that the scheduler samples."""

@@ -1,0 +1,148 @@
+"""Turns a set of acceptable nodes into a landing: unaided, with soft taints, or with retries."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from rebalancer.planner.cost.placement_cost import PlacementCost, memory_room
+from rebalancer.planner.cost.platforms import runnable
+from rebalancer.planner.eligibility.budgets import no_quota
+from rebalancer.planner.eligibility.candidate import Candidate
+from rebalancer.planner.eligibility.gate import Eligibility
+from rebalancer.planner.eligibility.methods import Methods
+from rebalancer.planner.move import Caution
+from rebalancer.planner.placement import retries, taints
+from rebalancer.planner.placement.misfits import SAMPLED, bad_landing, no_fit
+from rebalancer.planner.placement.proposal import Landing, Proposal, presence_of
+from rebalancer.planner.plan import Method
+from rebalancer.planner.reasons import Blocked, Reason, Wait
+from rebalancer.planner.simulation import Simulation
+from rebalancer.scheduler.nodes import Mask
+from rebalancer.scheduler.predict import Prediction
+
+Ideal = Callable[[Mask], Mask]  # picks a goal's best among the nodes that serve it
+
+
+class _Way(NamedTuple):
+    method: Method
+    tries: int = 1
+    most_taints: int = taints.MOST_TAINTS  # where the scheduler samples
+
+
+class Placer:
+    def __init__(self, sim: Simulation, methods: Methods) -> None:
+        self._sim, self._methods, self._scheduler = sim, methods, sim.scheduler
+        self.caution = Caution()
+
+    def place(
+        self,
+        eligible: Eligibility,
+        cost: PlacementCost,
+        wanted: Mask,
+        why: str,
+        ideal: Ideal | None = None,
+    ) -> Proposal | Blocked | Wait:
+        """`wanted` are the nodes that serve the goal. In a fork, no move has to wait."""
+        sim, candidate, real = self._sim, eligible.candidate, not self._sim.forked
+        acceptable = wanted & runnable(sim, cost.pod)
+        result: Landing | Blocked | Wait = Wait()
+        prediction = None
+        for way in self._ways(eligible, cost.eligible):
+            unfit = isinstance(result, Blocked) and result.reason is Reason.NO_FIT
+            if eligible.methods[0] is Method.SURGE is not way.method and not unfit:
+                continue  # a pod that can surge is evicted only if no node fits the surge
+            if real and self._is_busy(eligible, way):
+                return Wait()
+            if prediction is None or cost.minds_neighbours:
+                with sim.state.vacating(cost.pod, cost.source, presence_of(candidate, way.method)):
+                    prediction = self._scheduler.predict(cost.replacement)
+                    good = acceptable & prediction.feasible & memory_room(sim, cost.pod)
+                    misfit = None if np.count_nonzero(good) else no_fit(cost, wanted)
+            result = misfit or self._land(candidate, cost, way, prediction, good, ideal)
+            if isinstance(result, Landing):
+                if real and self._is_too_bold(way, result):
+                    return Wait()
+                return Proposal(candidate, why, way.method, result, acceptable)
+            if misfit and not cost.replacement.spec.topology_spread_constraints:
+                break  # only topology spread tells one method from another
+        assert not isinstance(result, Landing)
+        return result
+
+    def is_precise(self, nodes: Mask | None = None) -> bool:
+        """Whether a pod can be sent to any one of these nodes, or of all.
+
+        If not, what fails for one pod will mostly fail for the next, and is not worth trying.
+        """
+        count = self._sim.table.count if nodes is None else np.count_nonzero(nodes)
+        return bool(count <= self._scheduler.sample)
+
+    def imprecision(self, detail: str) -> Blocked:
+        return Blocked(Reason.BAD_LANDING, f"{SAMPLED}, and {detail}")
+
+    def reaches_easily(self, nodes: Mask) -> bool:
+        """Whether pods get to these nodes without many taints or tries."""
+        return self._scheduler.sees_evenly(nodes)
+
+    def always_offers(self, count: int, nodes: Mask, eligible: Mask) -> bool:
+        """Whether the scheduler has that many of `nodes` to choose from, whenever it chooses."""
+        return self._scheduler.fewest_seen(nodes, eligible) >= count
+
+    def tries(self, candidate: Candidate, eligible: Mask) -> int:
+        """How many new pods a surge may make until one lands well; 0 if that is no option."""
+        tries = retries.tries_for(int(np.count_nonzero(eligible)), self._scheduler.sample)
+        return tries if tries and self._methods.may_retry(candidate, tries) else 0
+
+    def _ways(self, eligible: Eligibility, nodes: Mask) -> Iterator[_Way]:
+        motive = eligible.candidate.motive
+        early = motive.wants_best_node
+        if motive.frees_node and self._scheduler.samples:
+            # There are thousands of these moves, and only a rare sample calls for many taints.
+            early = True
+            yield _Way(eligible.methods[0], most_taints=taints.SOME_TAINTS)
+        most = taints.MOST_TAINTS if motive.worth_many_taints else taints.FEW_TAINTS
+        if early and (tries := self.tries(eligible.candidate, nodes)):
+            yield _Way(Method.SURGE, tries)
+        yield from (_Way(method, most_taints=most) for method in eligible.methods)
+        if not early and (tries := self.tries(eligible.candidate, nodes)):
+            yield _Way(Method.SURGE, tries)
+
+    def _land(
+        self,
+        candidate: Candidate,
+        cost: PlacementCost,
+        way: _Way,
+        prediction: Prediction,
+        good: Mask,
+        ideal: Ideal | None,
+    ) -> Landing | Blocked:
+        sim, motive, tainted = self._sim, candidate.motive, self._sim.tainted
+        if motive.frees_node and sim.facts.taintable[cost.source]:
+            tainted = tainted.copy()
+            tainted[cost.source] = True
+        if way.tries > 1:
+            landing = retries.retry(candidate, prediction, good, tainted, way.tries)
+            return landing or bad_landing(sim, prediction, good, tainted)
+        steered = None
+        if motive.worth_many_taints or not prediction.sampled:
+            best = cost.best(ideal(good) if ideal else good)
+            steered = taints.steer_to_best(sim, prediction, best, good, tainted)
+        most = way.most_taints if prediction.sampled else taints.MOST_TAINTS
+        if not (steered := steered or taints.steer_to_good(sim, prediction, good, tainted, most)):
+            return bad_landing(sim, prediction, good, tainted)
+        return Landing(prediction.draw(steered[0], sim.progress.moves[()]), steered[1], steered[0])
+
+    def _is_busy(self, eligible: Eligibility, way: _Way) -> bool:
+        """The gate has answered only for one try of the first method."""
+        candidate = eligible.candidate
+        if way.tries > 1 and no_quota(candidate, extra=way.tries, in_flight=True):
+            return True
+        return way.method is not eligible.methods[0] and self._methods.is_busy(
+            candidate, way.method
+        )
+
+    def _is_too_bold(self, way: _Way, landing: Landing) -> bool:
+        caution = self.caution
+        if caution.surge_only and way.method is not Method.SURGE:
+            return True
+        return bool(caution.nodes and (landing.likely & self._sim.table.named(caution.nodes)).any())

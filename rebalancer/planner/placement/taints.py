@@ -1,0 +1,61 @@
+"""A landing that the scheduler finds by itself, or with soft taints on the nodes that are bad."""
+
+import numpy as np
+
+from rebalancer.planner.simulation import Simulation
+from rebalancer.scheduler.nodes import Mask
+from rebalancer.scheduler.predict import Prediction, among
+
+# New taints for one move. The last two apply only where the scheduler samples.
+MOST_TAINTS, SOME_TAINTS, FEW_TAINTS = 200, 10, 2
+_ROUNDS = 3  # a taint can rescale every node's score, and so call for more taints
+# Scores drift by a few points as old pods go, so a bad node that comes this close is steered off.
+_DRIFT = 3
+
+Steered = tuple[Mask, Mask]  # the nodes that carry our taint, and the likely landings then
+
+
+def steer_to_good(
+    sim: Simulation, prediction: Prediction, good: Mask, tainted: Mask, most: int
+) -> Steered | None:
+    for margin in (0,) if prediction.sampled else (_DRIFT, 0):
+        if steered := _steer(sim, prediction, good, tainted, most, margin):
+            return steered
+    return None
+
+
+def steer_to_best(
+    sim: Simulation, prediction: Prediction, best: Mask, good: Mask, tainted: Mask
+) -> Steered | None:
+    if not np.count_nonzero(good & ~best):
+        return None
+    most = FEW_TAINTS if prediction.sampled else MOST_TAINTS
+    steered = _steer(sim, prediction, best, tainted, most, 0)
+    if steered and np.count_nonzero(prediction.likely(steered[0], _DRIFT) & ~good):
+        return _steer(sim, prediction, best, tainted, most, _DRIFT)
+    return steered
+
+
+def _steer(
+    sim: Simulation, prediction: Prediction, good: Mask, tainted: Mask, most: int, margin: int
+) -> Steered | None:
+    """With at most `most` new taints, no bad node comes within `margin` points of winning."""
+    likely = prediction.likely(tainted, margin)
+    if not (count := np.count_nonzero(bad := likely & ~good)):
+        return tainted, prediction.likely(tainted) if margin else likely
+    if not prediction.steerable:
+        return None
+    trial, counted = tainted & (~good | sim.draining), ~(tainted | sim.idle)
+    if count > most and np.count_nonzero(bad & counted) > most and not (trial ^ tainted).any():
+        return None  # the first round would taint all of these, and more
+    for _ in range(_ROUNDS):
+        totals = prediction.totals(trial)
+        bar = prediction.bar(among(good, totals))
+        rivals = (totals >= max(bar - margin, 0)) & ~good
+        if bar < 0 or not np.count_nonzero(rivals):
+            return None if bar < 0 else (trial, prediction.likely(trial))
+        fresh = rivals & ~trial & sim.facts.taintable
+        trial = trial | fresh
+        if not np.count_nonzero(fresh) or np.count_nonzero(trial & counted) > most:
+            return None
+    return None

@@ -1,0 +1,278 @@
+"""The cluster as the plan leaves it so far. Only this moves pods, reserves room and marks nodes."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property, partial
+from operator import attrgetter
+
+import numpy as np
+from msgspec.structs import replace
+
+from rebalancer.cluster.marks import Purpose, taint_mark
+from rebalancer.cluster.pods import Pod, available
+from rebalancer.cluster.workloads import Workload, Workloads
+from rebalancer.planner.facts import Facts
+from rebalancer.planner.flight import Flight, UnderWay
+from rebalancer.planner.progress import Progress
+from rebalancer.planner.readings import Readings
+from rebalancer.planner.reservations import Reservations
+from rebalancer.policy.schema import Mode
+from rebalancer.scheduler.census import Presence
+from rebalancer.scheduler.newcomer import Newcomer
+from rebalancer.scheduler.nodes import Ints, Mask, without
+from rebalancer.scheduler.predict import Scheduler
+from rebalancer.scheduler.state import ClusterState
+
+
+class Phase(IntEnum):
+    KEPT = 0
+    CANDIDATE = 1  # chosen to be freed, so no pod is sent there
+    DRAINING = 2  # it carries our hold, and its pods are leaving or have left
+
+
+@dataclass
+class Fork:
+    keep: bool = False
+
+
+class Simulation:
+    def __init__(self, facts: Facts, progress: Progress) -> None:
+        self.facts, self.progress, self.table = facts, progress, facts.table
+        self.workloads = Workloads(facts.snapshot)
+        self.state = state = ClusterState(facts.snapshot, self.workloads.pods, facts.table)
+        policy = facts.policy
+        self.scheduler = Scheduler(state, policy.schedulers, policy.percentage_of_nodes_to_score)
+        self.flight = Flight()
+        progress.usage = usage = progress.usage or facts.snapshot.usage
+        self.readings = Readings(state, usage, progress.shifted) if usage else None
+
+        # By node, the pods that keep it in use: all but DaemonSets' and static ones.
+        self.occupants: Ints = np.array([len(pods) for pods in state.residents], np.int64)
+        for workload in self.workloads.all:
+            if workload.pods and workload.pods[0].tied_to_node:
+                np.subtract.at(self.occupants, self.table.homes(workload.pods), 1)
+
+        marks = [taint_mark(node) for node in self.table.nodes]
+        held = [bool(m and m.purpose is Purpose.DRAIN and m.expires > facts.now) for m in marks]
+        self._set_phases((np.array(held, np.bool_) & ~facts.in_mode[Mode.SPREAD]) * Phase.DRAINING)
+        # A steering taint that an earlier run left is removed before this one starts.
+        self._tainted = self.draining | (state.avoided & bool(progress.moves[()]))
+
+        self._reservations = Reservations(state.allocatable, self.size, {})
+        self._undo: list[Callable[[], None]] | None = None
+        self._replacements: dict[Pod, Newcomer] = {}
+        self._last_asked: dict[Workload, Pod] = {}
+        self._serving: dict[Workload, int] = {}
+        self._shaky: dict[Workload, list[Pod]] = {}
+        self._homes: dict[Workload, Ints] = {}
+        self._tenants: dict[int, list[Pod]] = {}
+
+    @contextmanager
+    def fork(self) -> Iterator[Fork]:
+        """Tries something out. All that is done inside is undone, unless `keep` is set."""
+        outer, phases, tainted, fork = self._undo, self._phases, self._tainted, Fork()
+        done: list[Callable[[], None]] = []
+        self._undo = done
+        try:
+            yield fork
+        finally:
+            self._undo = None
+            if not fork.keep:
+                for undo in reversed(done):
+                    undo()
+                self._set_phases(phases)
+                self._tainted = tainted
+            elif outer is not None:
+                outer += done
+            self._undo = outer
+
+    @property
+    def forked(self) -> bool:
+        return self._undo is not None
+
+    # Nodes
+
+    @property
+    def idle(self) -> Mask:
+        """Nodes that an autoscaler may remove, so that to use one has a cost."""
+        mask: Mask = self.to_free | ((self.occupants == 0) & ~self.facts.in_mode[Mode.SPREAD])
+        return mask
+
+    @property
+    def tainted(self) -> Mask:
+        """The nodes that carry our soft taint, to steer a pod or as a hold."""
+        return self._tainted
+
+    def taint(self, nodes: Mask) -> None:
+        self._tainted = nodes
+
+    def drop_steering_taints(self) -> None:
+        self._tainted = (self._tainted & self.idle) | (self.draining & self.facts.taintable)
+
+    def set_phase(self, nodes: int | list[int] | Mask, phase: Phase) -> None:
+        phases = self._phases.copy()
+        phases[nodes] = phase
+        self._set_phases(phases)
+
+    def release(self, node: int) -> None:
+        """The node is not to be freed after all."""
+        self.set_phase(node, Phase.KEPT)
+        self._tainted = self._tainted.copy()
+        self._tainted[node] = False
+
+    def _set_phases(self, phases: Ints) -> None:
+        self._phases = phases
+        self.draining: Mask = phases == Phase.DRAINING
+        self.to_free: Mask = phases != Phase.KEPT
+
+    def tenants(self, node: int) -> list[Pod]:
+        """The pods that keep it in use, in a fixed order."""
+        if (pods := self._tenants.get(node)) is None:
+            pods = [pod for pod in self.state.residents[node] if not pod.tied_to_node]
+            pods.sort(key=attrgetter("namespace", "name"))
+            self._tenants[node] = pods
+        return pods
+
+    # Pods
+
+    def node_of(self, pod: Pod) -> int:
+        return self.table.index[pod.node]
+
+    def replacement(self, pod: Pod) -> Newcomer:
+        """Like replicas share one, so it can be the key of what is worked out for them all."""
+        if (found := self._replacements.get(pod)) is None:
+            workload = self.workloads.of(pod)
+            like = self._last_asked.get(workload)
+            if like and like.spec is pod.spec and like.labels is pod.labels:
+                found = self._replacements[like]
+            else:
+                found = self.facts.admission.replacement(pod, workload)
+                self._last_asked[workload] = pod
+            self._replacements[pod] = found
+        return found
+
+    def size(self, pod: Pod) -> Ints:
+        """What its replacement asks for."""
+        return self.state.vector(self.replacement(pod).spec.requests)
+
+    def imagine(self, pod: Pod, node: int) -> Pod:
+        """Its replacement, once that is Ready on the node."""
+        new = self.replacement(pod)
+        return replace(
+            pod,
+            uid=pod.uid + "+",
+            node=self.table.names[node],
+            spec=new.spec,
+            requests=new.spec.requests,
+            labels=new.labels,
+            phase="Running",
+            ready=True,
+        )
+
+    def homes(self, workload: Workload) -> Ints:
+        """The node of each of its pods, in no order."""
+        if (homes := self._homes.get(workload)) is None:
+            homes = self._homes[workload] = self.table.homes(workload.pods)
+        return homes
+
+    def serving(self, workload: Workload) -> int:
+        """Its pods that are Ready on sound nodes."""
+        if (count := self._serving.get(workload)) is None:
+            count = self._serving[workload] = sum(map(self.facts.serves, workload.pods))
+        return count
+
+    def shaky(self, workload: Workload) -> list[Pod]:
+        """Its pods that are Ready, but only just, or after a restart. Ours have been proved."""
+        if (pods := self._shaky.get(workload)) is None:
+            seconds, now = workload.owner.min_ready_seconds, self.facts.now
+            pods = [p for p in workload.pods if p.ready and not available(p, seconds, now)]
+            self._shaky[workload] = pods
+        arrivals = self.progress.arrivals
+        return [pod for pod in pods if pod.uid not in arrivals and pod in workload.pods]
+
+    @cached_property
+    def jobs(self) -> dict[str, list[Workload]]:
+        """By namespace."""
+        found: dict[str, list[Workload]] = {}
+        for workload in self.workloads.all:
+            if workload.kind == "Job":
+                found.setdefault(workload.namespace, []).append(workload)
+        return found
+
+    # Reservations
+
+    @property
+    def reservations(self) -> Mapping[Pod, int]:
+        return self._reservations.nodes
+
+    def reserve(self, nodes: Mapping[Pod, int]) -> None:
+        """Sets room aside for these pods, in place of all earlier reservations."""
+        self._on_undo(partial(setattr, self, "_reservations", self._reservations))
+        self._reservations = Reservations(self.state.allocatable, self.size, nodes)
+
+    def unreserve(self, pods: Iterable[Pod]) -> None:
+        for pod in pods:
+            if (node := self.reservations.get(pod)) is not None:
+                self._on_undo(partial(self._reservations.set, pod, node))
+                self._reservations.set(pod, None)
+
+    def unreserved(self, size: Ints, taken: Ints) -> Mask:
+        """The nodes with this much room that is neither `taken` nor reserved."""
+        return self._reservations.spare(size, taken)
+
+    # Moves
+
+    def suppose(self, pod: Pod, node: int) -> None:
+        """Moves the pod there at once. For use in a fork."""
+        self.unreserve([pod])
+        self._swap(pod, stand_in := self.imagine(pod, node))
+        self._on_undo(partial(self._swap, stand_in, pod))
+
+    def launch(self, one: UnderWay) -> None:
+        self.unreserve([one.old])
+        self._swap(one.old, one.new, one.leaves)
+        self.flight.add(one)
+
+    def end(self, one: UnderWay, *, made: bool) -> None:
+        """The old pod has gone or, if the move was not made, is back in the new one's place."""
+        self.flight.remove(one)
+        source = self.table.index.get(one.old.node)
+        if source is not None and one.leaves is not None and not one.old.finished:
+            self.state.remove(one.old, source, one.leaves)
+        if one.new and not made:
+            self._swap(one.new, one.old)
+
+    def _on_undo(self, undo: Callable[[], None]) -> None:
+        if self._undo is not None:
+            self._undo.append(undo)
+
+    def _swap(self, old: Pod, new: Pod | None, leaves: Presence | None = None) -> None:
+        workload = self.workloads.of(old)
+        if old in workload.pods:
+            workload.pods.remove(old)
+            self._count(workload, old, -1)
+        source = self.table.index.get(old.node)
+        weight = self.readings.weight(old) if self.readings and new else {}
+        if source is not None and old in self.state.residents[source]:
+            self.state.vacate(old, source, leaves)
+            self.occupants[source] -= not old.tied_to_node
+        if new:
+            workload.pods.append(new)
+            self._count(workload, new, 1)
+            if (target := self.table.index.get(new.node)) is not None:
+                self.state.add(new, target)
+                self.occupants[target] += not new.tied_to_node
+                if self.readings and source is not None:
+                    self.readings.shift(old, new, weight)
+
+    def _count(self, workload: Workload, pod: Pod, change: int) -> None:
+        workload.ready += change * pod.ready
+        if workload in self._serving:
+            self._serving[workload] += change * self.facts.serves(pod)
+        if (node := self.table.index.get(pod.node)) is not None:
+            self._tenants.pop(node, None)
+            if (homes := self._homes.get(workload)) is not None:
+                grown = change > 0
+                self._homes[workload] = np.append(homes, node) if grown else without(homes, node)
