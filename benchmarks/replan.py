@@ -1,29 +1,27 @@
-"""Prints the wall and CPU seconds from the snapshot after a wave to the next first move."""
+"""Prints the wall and CPU seconds from a new snapshot, with moves under way, to the next move."""
 
 import sys
 import time
-from dataclasses import replace
-
-from rebalancer.planner.waves import Planner
 
 from rebalancer.cli.dumps import read_dumps
 from rebalancer.cluster.kinds import DEFAULT_HOME
 from rebalancer.kube.listing import bulk_load
-from rebalancer.planner.request import Progress, Request
+from rebalancer.planner.planner import Planner, in_flight
+from rebalancer.planner.request import Request
 from rebalancer.policy.schema import Policy
 
 
 def main(file: str) -> None:
     with bulk_load():
         snapshot, now = read_dumps([file], DEFAULT_HOME)
-    progress, pods = Progress(now), dict(snapshot.pods)
-    planner = Planner(snapshot, Policy(), now, Request(), progress)
-    for move in planner.wave():
-        planner.rehearse(move)
-    pods |= {(pod.namespace, pod.name): pod for pod in planner.board.flight.arrivals}
-    del planner
+    planner = Planner(Policy(), Request(), now)
+    planner.observe(snapshot, now)
+    for _ in range(in_flight(Policy(), len(snapshot.nodes))):
+        if move := planner.next_move():
+            planner.landed(move, planner.imagine(move, move.target))
     wall, cpu = time.monotonic(), time.process_time()
-    next(Planner(replace(snapshot, pods=pods), Policy(), now, Request(), progress).wave(), None)
+    planner.observe(snapshot, now)
+    planner.next_move()
     print(time.monotonic() - wall, time.process_time() - cpu)
 
 

@@ -29,6 +29,8 @@ protections:
 # In order of rank: a move never harms a goal above its own.
 # Each goal also takes `scope`, `windows` and `maxPerNode`.
 goals:
+  drain:                  # pods whose PDB holds up the drain of their node
+    enabled: true
   rules:                  # pods that break a hard scheduling rule
     enabled: true
     taints: true
@@ -40,9 +42,12 @@ goals:
     podAntiAffinity: true
     spread: true
     poolRules: true
+  pending:                # pods that wait for room which the cluster has, but in pieces
+    enabled: true
   preferences:            # such as back to spot once there is room
     enabled: true
     nodeAffinity: true
+    podAffinity: true
     softTaints: false     # leave PreferNoSchedule taints that the pod does not tolerate
     onlyTaints: []
     ignoreTaints: []
@@ -75,11 +80,13 @@ pools:
   mode: null              # spread, pack or repair; null follows the autoscaler's status
   settings: []            # such as {name: batch, minNodes: 2, price: 0.19}
   rules: []               # see aks-system-pool.yaml
+  currency: USD           # of the prices in settings
 
 methods:
-  surge: true             # start the replacement first where a workload cannot lose a pod
+  surge: true             # start the replacement first wherever a workload allows it
   steer: true             # soft-taint the nodes that pods are leaving
   handOver: true          # temporary PDBs, so that the autoscaler may drain kube-system pods
+  pin: true               # choose the node with a pin, if pins are installed
 
 # For a cap, null allows any number and 0 allows none.
 limits:

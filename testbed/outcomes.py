@@ -9,7 +9,7 @@ from rebalancer.autoscaler.status import read_status
 from rebalancer.cluster.quantities import amounts
 from rebalancer.cluster.snapshot import Snapshot
 from rebalancer.planner.marks import find_marks
-from rebalancer.planner.plan import Method, Move, Plan, Refusal
+from rebalancer.planner.plan import Method, MoveSummary, Plan, Refusal
 from rebalancer.planner.planner import make_plan
 from rebalancer.planner.request import Request
 from rebalancer.policy.load import load_policy
@@ -35,7 +35,7 @@ def refreshed(snapshot: Snapshot, now: datetime) -> Snapshot:
     return dataclasses.replace(snapshot, autoscaler_status=world.snapshot().autoscaler_status)
 
 
-def app(subject: Move | Refusal) -> str:
+def app(subject: MoveSummary | Refusal) -> str:
     return subject.workload.rpartition("/")[2]
 
 
@@ -118,11 +118,18 @@ def run_once(
     *,
     meddle: Meddler | None = None,
     waves: int | None = None,
+    binds=bool,
     **request,
 ) -> Outcome:
     asked = Request(**request)
     return outcome(
-        world.snapshot(), policy_of(policy), world.now, asked, meddle=meddle, waves=waves
+        world.snapshot(),
+        policy_of(policy),
+        world.now,
+        asked,
+        meddle=meddle,
+        waves=waves,
+        binds=binds,
     )
 
 

@@ -35,6 +35,9 @@ from rebalancer.planner.plan import HandOver, Hold, Method, MoveSummary, Refusal
 from rebalancer.planner.planner import Planner
 from rebalancer.planner.request import Request
 from rebalancer.policy.schema import Policy
+from rebalancer.scheduler.filters import feasible
+from rebalancer.scheduler.newcomer import Newcomer
+from rebalancer.scheduler.state import ClusterState
 
 WAVE = timedelta(seconds=20)
 _MOST_WAITS = 5000
@@ -68,12 +71,13 @@ def play(
     meddle: Meddler | None = None,
     waves: int | None = None,
     start: Start | None = None,
+    binds: Callable[[Pod], bool] = bool,
     most_surges: float = math.inf,
 ) -> Played:
     """With `waves`, the run meets its deadline once it has waited for its moves that many times."""
     planner = Planner(policy, request or Request(), now)
     random = Random(f"{seed} {now}")
-    return _Cluster(snapshot, now, planner, random, meddle, start, waves, most_surges).play()
+    return _Cluster(snapshot, now, planner, random, meddle, start, binds, waves, most_surges).play()
 
 
 def with_mark(node: Node, mark: TaintMark | None) -> Node:
@@ -128,6 +132,7 @@ class _Cluster:
     random: Random
     meddle: Meddler | None
     start: Start | None
+    binds: Callable[[Pod], bool]  # whether the scheduler takes a Pending pod that fits
     waves: int | None
     most_surges: Any
 
@@ -222,13 +227,26 @@ class _Cluster:
             flight.set_replaced()
         flight.advance(phase)
 
+    async def await_binding(self, pods: Sequence[Pod]) -> list[Pod]:
+        """As the scheduler would: each goes to a node that passes every filter, if one does."""
+        state, waiting = ClusterState(self._look()), []
+        for pod in pods:
+            nodes = feasible(state, Newcomer(pod.namespace, pod.labels, pod.spec)).nonzero()[0]
+            if not (len(nodes) and self.binds(pod)):
+                waiting.append(pod)
+                continue
+            bound = replace(pod, node=state.table.names[nodes[0]], phase="Running", ready=True)
+            state.add(bound, nodes[0])
+            self.pods[pod.namespace, pod.name] = bound
+        return waiting
+
     async def hand_over(
         self, taints: TaintWish, held: Sequence[Hold], budgets: Sequence[HandOver]
     ) -> None:
         self._taint(taints)
         self._set_budgets(budgets)
         if not self.snapshot.paused:
-            holds.record_drains(self.ledger, held, self._node)
+            holds.record_drains(self.ledger, held, {n: self._node(n) for n in self.snapshot.nodes})
 
     def _replacement(self, move: Move) -> Pod:
         old, sought = move.preconditions.pod, move.placement.sought

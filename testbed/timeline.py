@@ -12,7 +12,7 @@ from rebalancer.autoscaler.drain import THRESHOLD, utilisation
 from rebalancer.cluster.objects import Node
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.workloads import Workloads
-from rebalancer.planner.plan import Move
+from rebalancer.planner.plan import MoveSummary
 from rebalancer.policy.schema import Policy
 from rebalancer.scheduler.admission import Admission
 from rebalancer.scheduler.predict import Scheduler
@@ -28,12 +28,12 @@ class Timeline:
     def __init__(self, world: World, seed: int = 0) -> None:
         self.snapshot, self.now = world.snapshot(), world.now
         self.random, self._serial = Random(seed), count()
-        self.moves: list[tuple[datetime, Move]] = []
+        self.moves: list[tuple[datetime, MoveSummary]] = []
 
     def wait(self, **length: float) -> None:
         self.now += timedelta(**length)
 
-    def rebalance(self) -> list[Move]:
+    def rebalance(self) -> list[MoveSummary]:
         played = play(refreshed(self.snapshot, self.now), Policy(), self.now)
         self.snapshot = played.snapshot
         self.moves += [(self.now, move) for move in played.moves]

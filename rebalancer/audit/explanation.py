@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from rebalancer.audit.findings import Fix
-from rebalancer.planner.plan import Data, Move, Refusal
+from rebalancer.planner.plan import Data, MoveSummary, Refusal
 from rebalancer.planner.reasons import Reason
 
 
@@ -54,7 +54,7 @@ class Explanation(Data, frozen=True):
     answer: str  # in one sentence
     facts: list[Fact]
     pods: list[PodExplanation]  # the pod, the workload's pods, or those on the node
-    moves: list[Move]  # of the plan, where they concern the subject
+    moves: list[MoveSummary]  # of the plan, where they concern the subject
     refusals: list[Refusal]  # likewise
     remedies: list[str]  # `fixes`, as lines of text
     notes: list[str]

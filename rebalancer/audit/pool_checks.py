@@ -12,9 +12,9 @@ from rebalancer.audit.taints import letting_in
 from rebalancer.autoscaler.drain import SYSTEM_NAMESPACE
 from rebalancer.autoscaler.pools import Pool
 from rebalancer.autoscaler.providers import CONTROL_PLANE, POOL_LABELS, provider_pool
+from rebalancer.autoscaler.taints import is_lasting
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.podspec import Taint
-from rebalancer.planner.faults import is_lasting
 from rebalancer.planner.scopes import named_in
 from rebalancer.policy.schema import Goal
 from rebalancer.scheduler.nodes import tolerates

@@ -19,6 +19,7 @@ from rebalancer.cluster.quantities import Amounts
 from rebalancer.cluster.selectors import equalities, selector_text
 from rebalancer.cluster.snapshot import Key, Snapshot
 from rebalancer.cluster.workloads import Workload
+from rebalancer.planner.eligibility.methods import Methods
 from rebalancer.planner.facts import Facts
 from rebalancer.planner.progress import Progress
 from rebalancer.planner.request import Request
@@ -27,7 +28,7 @@ from rebalancer.policy.schema import Policy
 from rebalancer.scheduler.admission import NODE_SELECTOR, OPENSHIFT_NODE_SELECTOR, Admission
 from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.scheduler.nodes import Ints, Mask, NodeTable
-from rebalancer.scheduler.volumes import bound_volume, is_exclusive, reach
+from rebalancer.scheduler.volumes import bound_volume, reach
 
 
 @dataclass(frozen=True, slots=True)
@@ -232,10 +233,11 @@ class Survey:
 
     def no_surge(self, pod: Pod) -> str:
         """Why no extra pod could start before this one goes, or ""."""
-        claims = (self.snapshot.claims.get((pod.namespace, name)) for name in pod.spec.claims)
-        if any(not claim or is_exclusive(claim) for claim in claims):
-            return "only one node at a time can attach its claim"
-        return self.workloads.of(pod).owner.no_surge if self.policy.methods.surge else "it is off"
+        return self._methods.no_surge(pod)
+
+    @cached_property
+    def _methods(self) -> Methods:
+        return Methods(self.sim)
 
     def in_reach(self, workload: Workload) -> Mask:
         """The nodes that can mount its next pod's bound volumes."""

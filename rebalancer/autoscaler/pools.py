@@ -51,6 +51,7 @@ class Pool:
     karpenter: bool = False
     autoscaled: bool = False
     scaling_up: bool = False
+    may_grow: bool = False  # an autoscaler could add a node to it now
     doubt: str = ""  # why it is not known whether it may shrink; its holds are to stay
     note: str = ""  # what to put in the policy, or ""
     groups: list[Group] = field(default_factory=list)
@@ -129,6 +130,7 @@ def _pool(
     stale = next(filter(None, (_staleness(time, now) for time in written)), "")
     growing = status.scaling_up or any(group.scaling_up for group in groups)
     pool.scaling_up = pool.autoscaled and growing and not stale
+    pool.may_grow = any(group.may_grow for group in groups) if groups else pool.autoscaled
     staying = [node.name for node in nodes if not is_leaving(node) and not is_suspended(node)]
     if told:
         pool.groups = [Group(name, staying, 1 if own.min_nodes is None else own.min_nodes)]

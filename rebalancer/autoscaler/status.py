@@ -19,6 +19,7 @@ STALE = timedelta(minutes=15)
 _LAST_UPDATED = "cluster-autoscaler.kubernetes.io/last-updated"
 _TEXT_HEADING = "Cluster-autoscaler status at"
 _IN_PROGRESS = "InProgress"
+_BACKOFF = "Backoff"
 _GO_TIME = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)(?:\.\d+)? ?(Z|[+-]\d\d:?\d\d)")
 
 
@@ -31,6 +32,7 @@ class GroupStatus(Struct, frozen=True):
     registered: int = 0  # those that have joined the cluster
     scale_up_changed: datetime | None = None  # when a scale-up last began or ended
     written: datetime | None = None  # that of the status that lists it
+    may_grow: bool = True  # it is neither at its maximum nor backing off
 
 
 class Status(Struct, frozen=True):
@@ -116,6 +118,7 @@ def _text_group(block: str) -> GroupStatus:
         target,
         registered,
         _go_time(scale_up.partition("LastTransitionTime:")[2]),
+        may_grow=target < counts.get("maxSize", target + 1) and _BACKOFF not in scale_up,
     )
 
 
@@ -135,6 +138,7 @@ class _Condition(Wire):
     status: str = ""
     last_transition_time: object = None
     min_size: int = 0
+    max_size: int = 2**31
     cloud_provider_target: int = 0
     node_counts: _Counts = field(default_factory=_Counts)
 
@@ -168,6 +172,8 @@ def _from_yaml(text: str) -> Status:
             part.health.cloud_provider_target,
             part.health.node_counts.registered.total,
             _go_time(str(part.scale_up.last_transition_time)),
+            may_grow=part.health.cloud_provider_target < part.health.max_size
+            and part.scale_up.status != _BACKOFF,
         )
         for part in document.node_groups or ()
     )

@@ -14,7 +14,7 @@ from cyclopts import Parameter, Token
 
 from rebalancer.errors import InputError
 from rebalancer.planner.request import Request
-from rebalancer.policy.schema import Goal, Scope
+from rebalancer.policy.schema import Scope
 from rebalancer.policy.values import Query, parse_duration
 
 if TYPE_CHECKING:
@@ -130,7 +130,7 @@ class Selection:
     node_selector: Annotated[Text, Parameter(metavar="SELECTOR")] = ""
     """Pods leave, and land on, only nodes with these labels."""
     only: Annotated[tuple[str, ...], Parameter(metavar="GOAL")] = ()
-    """Pursue only these goals: rules, preferences, consolidate, apart, balance, retire."""
+    """Only these goals: drain, rules, pending, preferences, consolidate, apart, balance, retire."""
     onto: Annotated[Text, Parameter(metavar="NODES")] = ""
     """Spread onto these nodes: new, names separated by commas, or a label selector."""
     max_moves: Annotated[int | None, Parameter(metavar="N")] = None
@@ -139,10 +139,7 @@ class Selection:
     """How long a workload's first new pod must stay Ready, in place of limits.soak."""
 
     def request(self) -> Request:
-        goals = _listed("--only", self.only)
-        for goal in goals:
-            if goal not in list(Goal):
-                raise InputError(f"--only {goal!r} is not a goal: use {', '.join(Goal)}")
+        only = _goals(_listed("--only", self.only)) if self.only else frozenset()
         if (self.max_moves or 0) < 0:
             raise InputError(f"--max-moves {self.max_moves}: give 0 or more")
         scope = Scope(
@@ -150,9 +147,18 @@ class Selection:
             pod_selector=_query("--selector", self.selector),
             node_selector=_query("--node-selector", self.node_selector),
         )
-        only = frozenset(map(Goal, goals))
         soak = duration("--soak", self.soak) if self.soak else None
         return Request(only, self.onto, self.max_moves, scope, own_pod(), soak)
+
+
+def _goals(names: tuple[str, ...]) -> frozenset[str]:
+    from rebalancer.planner.goals.ranking import GOALS  # brings in numpy, which --help can spare
+
+    known = [goal.motive.name for goal in GOALS]
+    for name in names:
+        if name not in known:
+            raise InputError(f"--only {name!r} is not a goal: use {', '.join(known)}")
+    return frozenset(names)
 
 
 def duration(option: str, text: str) -> timedelta:

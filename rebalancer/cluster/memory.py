@@ -24,6 +24,7 @@ class Subject(StrEnum):
     WORKLOAD = "workload"  # named namespace/Kind/name
     POOL = "pool"  # packing is backed off there
     NAMESPACE = "namespace"  # its node selector is not enforced
+    ROOM = "room"  # a namespace, whose Pending pod did not take the room that was made for it
     NODE = "node"  # pods do not start there, so none is sent
 
 
@@ -70,6 +71,7 @@ class Drain(Struct, array_like=True):
     node: str
     pool: str
     at: datetime
+    kept: int = 0  # how many of the pool's nodes were to stay, then
 
 
 class HotSpell(Struct, array_like=True):

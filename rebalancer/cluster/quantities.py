@@ -42,6 +42,18 @@ def nanos(quantity: str | float) -> int:
     return -size if value < 0 else size
 
 
+# Extended resources that stand for a network address or a kernel feature, which any node has.
+_NOT_DEVICES = (
+    "kubernetes.io/",
+    "vpc.amazonaws.com/p",
+    "vpc.amazonaws.com/P",
+    "networking.gke.io",
+    "kubevirt.io/",
+    "/fuse",
+    "/tun",
+)
+
+
 def in_units(resource: str, billionths: int) -> int:
     return -(-billionths // (NANO // 1000 if resource == CPU else NANO))
 
@@ -56,6 +68,11 @@ def amounts(quantities: Mapping[str, str | float]) -> Amounts:
 
 def is_gpu(resource: str) -> bool:
     return resource.endswith("/gpu") or resource.startswith(("gpu.intel.com/", "nvidia.com/mig-"))
+
+
+def is_device(resource: str) -> bool:
+    """An extended resource that a pod takes whole, such as a GPU, a TPU or an FPGA."""
+    return "/" in resource and not any(word in resource for word in _NOT_DEVICES)
 
 
 def describe(resource: str, units: float) -> str:

@@ -11,15 +11,16 @@ from prometheus_client.registry import Collector
 
 from rebalancer import __version__
 from rebalancer.executor.results import Ending, MoveResult, Observer, Outcome, RunResult
+from rebalancer.planner.goals.ranking import GOALS
 from rebalancer.planner.plan import Mark, Method, Plan
 from rebalancer.planner.reasons import Reason
-from rebalancer.policy.schema import Goal, Mode
+from rebalancer.policy.schema import Mode
 
 Series = tuple[str, ...]
 
 # Every value that a label can take. All series exist from the start, so rates miss nothing.
 LABELS: dict[str, tuple[str, ...]] = {
-    "goal": tuple(Goal),
+    "goal": tuple(goal.motive.name for goal in GOALS),
     "method": tuple(Method),
     "result": tuple(Outcome),
     "reason": tuple(Reason),

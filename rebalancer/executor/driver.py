@@ -9,6 +9,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from rebalancer.cluster.meta import OwnerReference
+from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.snapshot import Snapshot
 from rebalancer.cluster.usage import Usage
 from rebalancer.executor import undo
@@ -70,6 +71,14 @@ class ClusterDriver:
         await self._advanced.wait()
         self._advanced = anyio.Event()
 
+    async def await_binding(self, pods: Sequence[Pod]) -> list[Pod]:
+        def waiting() -> list[Pod]:
+            found = filter(None, map(self._session.live.pod, pods))
+            return [pod for pod in found if not (pod.node or pod.deleting)]
+
+        await self._session.wait(lambda: not waiting(), self._session.timing.lag)
+        return waiting()
+
     async def hand_over(
         self, taints: TaintWish, holds: Sequence[Hold], budgets: Sequence[HandOver]
     ) -> None:
@@ -77,7 +86,7 @@ class ClusterDriver:
         await reconcile_taints(session, taints)
         await reconcile_budgets(session, budgets)
         if not session.live.paused:
-            record_drains(session, holds, session.live.node)
+            record_drains(session, holds, {node.name: node for node in session.live.nodes})
 
     async def _fly(self, flight: Flight) -> None:
         session, move, began = self._session, flight.move, anyio.current_time()

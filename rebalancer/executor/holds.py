@@ -1,12 +1,13 @@
 """Which nodes carry our taint and for how long, and what follows if a hold was in vain."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
+from rebalancer.autoscaler.growth import has_regrown, nodes_kept
 from rebalancer.autoscaler.pauses import is_leaving
 from rebalancer.autoscaler.pools import pool_name
 from rebalancer.cluster.marks import Purpose, TaintMark, taint_mark
@@ -20,7 +21,6 @@ from rebalancer.planner.plan import Hold
 Marks = Mapping[str, TaintMark]  # by node
 STEER_FOR = timedelta(minutes=15)
 HOLD_FOR = timedelta(minutes=30)  # the autoscaler waits 10, and may pause for 10 more
-_REGROWTH = timedelta(hours=1)
 _RENEW_WITHIN = timedelta(minutes=1)
 
 
@@ -73,19 +73,28 @@ def lasting_taints(present: Marks, ledger: Ledger) -> dict[str, TaintMark]:
     return kept
 
 
-def record_drains(
-    ledger: Ledger, holds: Collection[Hold], find_node: Callable[[str], Node | None]
-) -> None:
-    known = {d.node for d in ledger.memory.current().drains if _stays(d, find_node(d.node))}
+def record_drains(ledger: Ledger, holds: Collection[Hold], nodes: Mapping[str, Node]) -> None:
+    known = {d.node for d in ledger.memory.current().drains if _stays(d, nodes.get(d.node))}
+    emptied = [hold for hold in holds if hold.emptied and hold.node not in known]
+    kept = {name: nodes_kept(own) for name, own in _by_pool(ledger, nodes, emptied).items()}
     new = [
-        Drain(hold.node, hold.pool, mark.expires - HOLD_FOR if mark else ledger.now())
-        for hold in holds
-        if hold.emptied and hold.node not in known
-        for node in [find_node(hold.node)]
-        for mark in [node and taint_mark(node)]
+        Drain(
+            hold.node, hold.pool, mark.expires - HOLD_FOR if mark else ledger.now(), kept[hold.pool]
+        )
+        for hold in emptied
+        for mark in [hold.node in nodes and taint_mark(nodes[hold.node])]
     ]
     if new:
         ledger.memory.edit(lambda memory: replace(memory, drains=memory.drains + new))
+
+
+def _by_pool(
+    ledger: Ledger, nodes: Mapping[str, Node], wanted: Collection[Hold | Drain]
+) -> dict[str, list[Node]]:
+    found: dict[str, list[Node]] = {one.pool: [] for one in wanted}
+    for node in nodes.values() if found else ():
+        found.get(pool_name(node, ledger.policy.pools), []).append(node)
+    return found
 
 
 def _stays(drain: Drain, node: Node | None) -> Node | None:
@@ -98,14 +107,10 @@ def review_drains(ledger: Ledger, nodes: Mapping[str, Node]) -> None:
     now = ledger.now()
     judged: list[Drain] = []
     drains = ledger.memory.current().drains
-    joined = [
-        (pool_name(node, ledger.policy.pools), node.created)
-        for node in (nodes.values() if drains else ())
-        if node.created > min(drain.at for drain in drains)
-    ]
+    pools = _by_pool(ledger, nodes, drains)
     for drain in drains:
         node = _stays(drain, nodes.get(drain.node))
-        if any(pool == drain.pool and drain.at < at <= drain.at + _REGROWTH for pool, at in joined):
+        if has_regrown(pools[drain.pool], drain.at, drain.kept):
             why = f"it grew again within an hour of node {drain.node} being emptied"
         elif node and not is_leaving(node) and now >= drain.at + HOLD_FOR:
             why = f"the autoscaler did not remove node {drain.node} in 30 minutes"

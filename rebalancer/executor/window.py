@@ -11,6 +11,7 @@ from typing import Protocol, TypeVar
 from msgspec.structs import replace
 
 from rebalancer.cluster.memory import Drift, Landing, Placed, Shortfall, Subject
+from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.snapshot import Snapshot
 from rebalancer.executor.flight import Flight, Phase
 from rebalancer.executor.health import restarts
@@ -45,6 +46,9 @@ class Driver(Protocol):
     async def wait(self) -> None:
         """Until a move has advanced."""
 
+    async def await_binding(self, pods: Sequence[Pod]) -> list[Pod]:
+        """Waits for the scheduler to bind these Pending pods, and returns the rest."""
+
     async def hand_over(
         self, taints: TaintWish, holds: Sequence[Hold], budgets: Sequence[HandOver]
     ) -> None:
@@ -75,6 +79,8 @@ class Window:
                 continue
             if self._flights:
                 await self._driver.wait()
+            elif not ledger.ending and (awaited := planner.awaited):
+                await self._see_room_taken(awaited)
             elif ledger.ending or self._untouched:
                 break
             else:
@@ -111,6 +117,15 @@ class Window:
         if not move or self._has_emptied_a_node(move):
             await self._hand_over()
         return move is not None or self._asked != self._pace.caution(flights)
+
+    async def _see_room_taken(self, pods: Sequence[Pod]) -> None:
+        """Room that was made in vain must not be made again and again."""
+        ledger, self._stale, self._untouched = self._ledger, True, False
+        unbound = await self._driver.await_binding(pods)
+        for pod in () if ledger.ending else unbound:
+            why = f"pod {pod.name} was not scheduled into the room that was made for it"
+            ledger.memory.back_off(Subject.ROOM, pod.namespace, why)
+            ledger.note(f"No more room is made in namespace {pod.namespace} for a while: {why}")
 
     async def _observe(self) -> None:
         ledger, planner = self._ledger, self._planner

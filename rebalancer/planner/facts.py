@@ -1,16 +1,20 @@
 """What does not change while a plan is made: the snapshot, the policy, and their indexes."""
 
+import dataclasses
 from datetime import datetime, timedelta
 from functools import cached_property
 
 import numpy as np
+from msgspec.structs import replace
 
 from rebalancer.autoscaler.pauses import is_leaving
 from rebalancer.autoscaler.pools import Pool, find_pools, hourly_price
-from rebalancer.autoscaler.providers import is_virtual
+from rebalancer.autoscaler.providers import is_system_pool, is_virtual
+from rebalancer.autoscaler.spot import is_spot
 from rebalancer.cluster.budgets import BudgetIndex
 from rebalancer.cluster.memory import Landing, Subject
 from rebalancer.cluster.objects import Budget, Hpa, Quota, Service
+from rebalancer.cluster.pins import pins_work
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.selectors import SelectorIndex, equalities
 from rebalancer.cluster.snapshot import Snapshot
@@ -31,6 +35,7 @@ class Facts:
         self, snapshot: Snapshot, policy: Policy, now: datetime, request: Request, started: datetime
     ) -> None:
         """`started` is when the run began."""
+        snapshot = _cordoned(snapshot, request.drain)
         self.snapshot, self.policy, self.request = snapshot, policy, request
         self.now, self.started = now, started
         self.table = table = NodeTable(snapshot.nodes)
@@ -43,15 +48,19 @@ class Facts:
         self.pool_of: list[Pool] = [by_node[name] for name in table.names]
         modes = np.array([pool.mode for pool in self.pool_of], object)
         self.in_mode: dict[Mode, Mask] = {mode: modes == mode for mode in Mode}
-        # The nodes that pods may be sent to.
-        self.usable = ~table.cordoned & table.where(
-            lambda n: n.ready and not n.metadata.deletion_timestamp and not by_node[n.name].paused
+        self.schedulable = ~table.cordoned & ~table.named(self.backoffs[Subject.NODE])
+        self.schedulable &= table.where(
+            lambda node: (
+                node.ready and not node.metadata.deletion_timestamp and not is_virtual(node)
+            )
         )
-        self.usable &= ~table.where(is_virtual) & ~table.named(self.backoffs[Subject.NODE])
+        # The nodes that pods may be sent to, unless their own node is going.
+        self.usable = self.schedulable & table.where(lambda node: not by_node[node.name].paused)
         self.taintable = table.nowhere
         if policy.methods.steer:
             ours = table.where(lambda node: not by_node[node.name].karpenter)
             self.taintable = ours & self.reach().sources
+        self.pins = policy.methods.pin and pins_work(snapshot, now)
         self._sound = {node.name for node in table.nodes if node.ready and not is_leaving(node)}
         self._budgets: dict[Pod, list[Budget]] = {}
 
@@ -76,6 +85,14 @@ class Facts:
         """The resources whose pods the policy packs on their own."""
         goals = (profile.goals.consolidate for profile in self.policy.effective_profiles)
         return {name for goal in goals if goal.enabled for name in goal.resources}
+
+    @cached_property
+    def spot_nodes(self) -> Mask | None:
+        return nodes if (nodes := self.table.where(is_spot)).any() else None
+
+    @cached_property
+    def system_nodes(self) -> Mask | None:
+        return nodes if (nodes := self.table.where(is_system_pool)).any() else None
 
     @cached_property
     def prices(self) -> Floats:
@@ -116,3 +133,10 @@ class Facts:
             if self.now - _NO_RETURN_FOR < landing.at < self.started:
                 found.setdefault(landing.workload, []).append(landing)
         return found
+
+
+def _cordoned(snapshot: Snapshot, names: frozenset[str]) -> Snapshot:
+    nodes = dict(snapshot.nodes)
+    for name in names & nodes.keys():
+        nodes[name] = replace(nodes[name], spec=replace(nodes[name].spec, unschedulable=True))
+    return dataclasses.replace(snapshot, nodes=nodes) if names else snapshot

@@ -24,6 +24,7 @@ class Flight:
     def __init__(self) -> None:
         self.moves: dict[str, UnderWay] = {}  # by the old pod's uid
         self.arrivals: set[Pod] = set()
+        self.unbound: dict[str, str] = {}  # pins that wait for their pods: old uid to key
         self._counts: Counter[Hashable] = Counter()
 
     def __bool__(self) -> bool:

@@ -21,4 +21,6 @@ def find_marks(snapshot: Snapshot) -> list[Mark]:
         for name, node in snapshot.nodes.items()
         if (mark := taint_mark(node))
     ]
+    pins = snapshot.pins.pins if snapshot.pins else {}
+    marks += [Mark("pin", "", key, pin.until) for key, pin in pins.items()]
     return sorted(marks, key=lambda mark: (mark.kind, mark.namespace, mark.name))

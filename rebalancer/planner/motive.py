@@ -13,9 +13,11 @@ class Motive:
 
     # Which protections give way.
     must_leave: bool = False  # the pod cannot stay, even if its replacement differs from it
+    urgent: bool = False  # its node is going: no cap, pause of a pool or pod's youth holds it
     moves_stateful: bool = False
     moves_stateful_under_budget: bool = False
     moves_system: bool = False
+    parts_replicas: bool = False  # a system pod moves if it shares its node with a replica
     moves_singletons: bool = True
     moves_unready_after: timedelta | None = None
     moves_again: bool = False  # a pod that an earlier run moved need not rest first

@@ -3,10 +3,13 @@
 import numpy as np
 from msgspec.structs import asdict
 
+from rebalancer.planner.eligibility.harms import harm
 from rebalancer.planner.move import Move, NodeSet, Placement, Preconditions
 from rebalancer.planner.placement.proposal import Proposal
-from rebalancer.planner.plan import MoveSummary
+from rebalancer.planner.plan import NEW_NODE, MoveSummary
 from rebalancer.scheduler.nodes import Mask
+
+_NODE_WAIT = 600.0
 
 
 def summarise(proposal: Proposal, tainted_before: Mask) -> MoveSummary:
@@ -15,7 +18,7 @@ def summarise(proposal: Proposal, tainted_before: Mask) -> MoveSummary:
     landings = sim.table.nowhere
     if landing:
         landings = landing.likely if landing.sought is None else landing.likely & landing.sought
-    unproven = landing and workload not in sim.progress.proven
+    unproven = (landing or proposal.awaits_node) and workload not in sim.progress.proven
     return MoveSummary(
         namespace=pod.namespace,
         pod=pod.name,
@@ -25,12 +28,14 @@ def summarise(proposal: Proposal, tainted_before: Mask) -> MoveSummary:
         why=proposal.why,
         method=proposal.method,
         source=pod.node,
-        target=sim.table.names[landing.target] if landing else "",
+        target=sim.table.names[landing.target] if landing else NEW_NODE * proposal.awaits_node,
         landings=int(np.count_nonzero(landings)),
         steer=tuple(sim.table.names_of(sim.tainted & ~tainted_before & ~sim.draining)),
         wave=sim.progress.waves + 1,
         tries=landing.tries if landing else 1,
         soak=candidate.soak.total_seconds() if unproven else 0,
+        pinned=bool(landing and landing.pinned),
+        harm=harm(candidate, proposal.method),
     )
 
 
@@ -52,6 +57,8 @@ def complete(summary: MoveSummary, proposal: Proposal) -> Move:
         placement=Placement(
             steering=nodes(sim.tainted & ~sim.draining),
             holds=nodes(sim.draining & facts.policy.methods.steer),
+            pin=(summary.target,) if summary.pinned else (),
+            node_wait=_NODE_WAIT * proposal.awaits_node,
             tries=summary.tries,
             sought=nodes(landing.sought) if landing and landing.sought is not None else None,
         ),

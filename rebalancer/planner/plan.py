@@ -14,6 +14,9 @@ class Data(Struct, rename="camel", frozen=True):
     pass
 
 
+NEW_NODE = "(a new node)"  # the target of a replacement that has to wait for one
+
+
 class Method(StrEnum):
     EVICT = "evict"
     SURGE = "surge"
@@ -34,9 +37,8 @@ class MoveSummary(Data, frozen=True):
     wave: int
     tries: int = 1  # how many new pods a surge may make, until one lands well
     soak: float = 0  # seconds for its replacement to stay Ready; 0 once its workload is proven
-
-
-Move = MoveSummary
+    pinned: bool = False  # a pin sends it to its target
+    harm: str = ""  # what a lifted protection lets it cost, such as data
 
 
 class Refusal(Data, frozen=True):
@@ -71,17 +73,35 @@ class HandOver(Data, frozen=True):
     nodes: tuple[str, ...]
 
 
+class Admitted(Data, frozen=True):
+    """A Pending pod that the plan's moves make room for."""
+
+    namespace: str
+    pod: str
+    node: str
+
+
+class Advice(Data, frozen=True):
+    """A change that would let more nodes be freed. Its figures come from simulating it."""
+
+    change: str
+    nodes: tuple[str, ...]
+    monthly_saving: float
+    risk: str
+    commands: tuple[str, ...]
+
+
 class Mark(Data, frozen=True):
     """Something temporary of ours that is in the cluster."""
 
-    kind: str  # taint, pdb or detached-pod
+    kind: str  # taint, pdb, pin or detached-pod
     namespace: str
     name: str
     expires: datetime
 
 
 class NodeLoad(Data, frozen=True):
-    """Load is the fullest of CPU, memory and GPUs, in per cent of allocatable."""
+    """Load is the fullest of CPU, memory, pod slots and GPUs, in per cent of allocatable."""
 
     name: str
     pool: str
@@ -113,5 +133,8 @@ class Plan(Data, frozen=True):
     nodes: list[NodeLoad]
     marks: list[Mark]
     notes: list[str]
+    advice: list[Advice] = []
+    admitted: list[Admitted] = []
+    currency: str = "USD"
     api_version: str = "rebalancer/v1"
     kind: str = "Plan"

@@ -12,6 +12,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from rebalancer.cluster.memory import HotSpell
+from rebalancer.cluster.pins import pin_key
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.snapshot import Snapshot
 from rebalancer.planner import handover
@@ -23,7 +24,7 @@ from rebalancer.planner.goals.ranking import GOALS, set_up
 from rebalancer.planner.move import Caution, Move
 from rebalancer.planner.orders import complete, summarise
 from rebalancer.planner.placement.proposal import Proposal, presence_of
-from rebalancer.planner.plan import HandOver, Hold, MoveSummary, Plan, Refusal
+from rebalancer.planner.plan import Admitted, Advice, HandOver, Hold, MoveSummary, Plan, Refusal
 from rebalancer.planner.progress import Progress
 from rebalancer.planner.reasons import Blocked
 from rebalancer.planner.request import Request
@@ -48,6 +49,7 @@ class Planner:
         self._request, self._started, self._ranking = request, started, ranking
         self._progress = Progress()
         self._under_way: dict[str, UnderWay] = {}
+        self._unbound: dict[str, str] = {}
         self._goals: list[Goal] = []
         self._proposals: Iterator[Proposal] | None = None
         self._proposal: Proposal | None = None
@@ -59,7 +61,7 @@ class Planner:
         under_way = list(self._under_way.values())
         facts = Facts(_before(snapshot, under_way), self.policy, now, self._request, self._started)
         self._sim = sim = Simulation(facts, self._progress)
-        self._under_way = sim.flight.moves
+        self._under_way, sim.flight.unbound = sim.flight.moves, self._unbound
         for one in under_way:
             sim.launch(one)
         self._goals = list(set_up(sim, self._ranking))
@@ -80,7 +82,10 @@ class Planner:
         assert self._proposal, "no move has been given"
         sim, progress, candidate = self._sim, self._progress, self._proposal.candidate
         old, self._proposal = candidate.pod, None
-        move = move.summary() if isinstance(move, Move) else move
+        if isinstance(move, Move):
+            if move.pinned and new and new.uid == old.uid + "+":
+                self._unbound[old.uid] = pin_key(old, move.owner.kind)
+            move = move.summary()
         new = new and replace(new, ready=True, phase="Running", deleting=None)
         progress.record(move, old, new)
         if new and sim.readings and old.node in sim.table.index:
@@ -90,9 +95,19 @@ class Planner:
         leaves = presence_of(candidate, move.method)
         sim.launch(UnderWay(move, old, new, leaves, sim.facts.budgets(old)))
 
+    def rebound(self, move: MoveSummary, new: Pod) -> None:
+        """The real replacement of a pinned move, for which `landed` was given the imagined one."""
+        one, progress = self._under_way[move.uid], self._progress
+        self._suspend()  # moves that waited for its pin may go now
+        self._unbound.pop(move.uid, None)
+        if one.new:
+            progress.arrivals[new.uid] = progress.arrivals.pop(one.new.uid)
+            self._sim.rebind(one, replace(new, ready=True, phase="Running", deleting=None))
+
     def ended(self, move: MoveSummary, made: bool) -> None:
         """`made`: the old pod has gone. If not, `skip` its workload or `observe` again."""
         self._suspend()
+        self._unbound.pop(move.uid, None)
         if (one := self._under_way.get(move.uid)) is None:
             self._proposal = None
             return
@@ -134,6 +149,11 @@ class Planner:
         return {name: spell for name, spell in spells.items() if not progress.moves["node", name]}
 
     @property
+    def awaited(self) -> list[Pod]:
+        """Pending pods whose room is made. When no move is under way, await them and `observe`."""
+        return [pod for goal in self._goals for pod in goal.awaited()]
+
+    @property
     def refusals(self) -> list[Refusal]:
         """Complete once no move is under way and `next_move` has given none."""
         return list(dict.fromkeys(r for goal in self._goals for r in goal.refusals.values()))
@@ -141,17 +161,27 @@ class Planner:
     def predict(self) -> Plan:
         """Plays the run through: each move lands on its target, and a wave's moves end together."""
         sim, summary, moves = self._sim, Summary(self._sim), list[MoveSummary]()
-        most = in_flight(self.policy, sim.table.count)
+        most, admitted = in_flight(self.policy, sim.table.count), list[Admitted]()
         while True:
             while len(self._under_way) < most and (move := self._next()) and self._proposal:
                 landing, pod = self._proposal.landing, self._proposal.candidate.pod
                 self.landed(move, sim.imagine(pod, landing.target) if landing else None)
                 moves.append(move)
-            if not self._under_way:
-                return summary.plan(moves, self.refusals)
-            summary.time_wave()
+            if not self._under_way and (awaited := self.awaited):
+                for pod in awaited:
+                    node = sim.promises[pod]
+                    admitted.append(Admitted(pod.namespace, pod.name, sim.table.names[node]))
+                    sim.admit(pod, node)
+            elif not self._under_way:
+                plan = summary.plan(moves, self.refusals)
+                return replace(plan, admitted=admitted, advice=self._advice())
+            else:
+                summary.time_wave()
             for one in list(self._under_way.values()):
                 self.ended(one.move, made=True)
+
+    def _advice(self) -> list[Advice]:
+        return [advice for goal in self._goals for advice in goal.advice()]
 
     def _next(self) -> MoveSummary | None:
         sim = self._sim

@@ -18,6 +18,11 @@ class Reason(StrEnum):
         member._value_, member.summary, member.lifted_by = value, summary, lifted_by
         return member
 
+    @property
+    def passes(self) -> bool:
+        """It ends by itself, in minutes or hours."""
+        return self in _PASSING
+
     # The pod is protected.
     OUT_OF_SCOPE = "out-of-scope", "The policy or the command line leaves it out"
     NO_OWNER = "no-owner", "Nothing would replace it"
@@ -26,7 +31,7 @@ class Reason(StrEnum):
     ANNOTATED = "annotated", "An annotation asks that it is left alone", Protection.ANNOTATED
     BAD_ANNOTATION = "bad-annotation", "One of our annotations on it cannot be read"
     LOCAL_DATA = "local-data", "It keeps data on its node", Protection.LOCAL_DATA
-    STATEFUL = "stateful", "It has state, and the gain is too small", Protection.STATEFUL
+    STATEFUL = "stateful", "It has state, and moves only when that matters", Protection.STATEFUL
     SINGLETON = "singleton", "A second copy may do harm; the gain is small", Protection.SINGLETON
     DRIFT = "drift", "A new pod would not run what this one runs", Protection.DRIFT
     SYSTEM = "system", "It is a system pod, and the gain is too small", Protection.SYSTEM
@@ -57,11 +62,27 @@ class Reason(StrEnum):
     LIMIT = "limit", "A limit on moves is reached"
     NOT_SUSTAINED = "not-sustained", "The node has not been hot for long enough"
     NO_READING = "no-reading", "Usage readings are missing or stale"
+    # The pod stays Pending.
+    AUTOSCALER_FIRST = "autoscaler-first", "An autoscaler has five minutes to add a node for it"
+    NOT_FOR_ROOM = "not-for-room", "It is Pending for something other than room"
     # The node stays.
     POOL_MINIMUM = "pool-minimum", "Its pool is at its minimum size"
     POOL_MODE = "pool-mode", "Its pool is not being packed"
     AUTOSCALER = "autoscaler", "The autoscaler would not remove it"
-    NO_ROOM = "no-room", "The nodes that stay would be too full"
+    NO_ROOM = "no-room", "The other nodes would be too full"
+
+
+_PASSING = {
+    Reason.ROLLOUT,
+    Reason.BACKOFF,
+    Reason.RECENTLY_MOVED,
+    Reason.SHORT,
+    Reason.YOUNG,
+    Reason.PAUSED,
+    Reason.WINDOW,
+    Reason.LIMIT,
+    Reason.AUTOSCALER_FIRST,
+}
 
 
 class Blocked(Struct, frozen=True, gc=False):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from rebalancer.planner.plan import Method, Plan
-from rebalancer.policy.schema import Scope
+from rebalancer.policy.schema import Protection, Scope
 
 
 @dataclass(frozen=True)
@@ -31,3 +31,5 @@ class Request:
     own_pod: tuple[str, str] | None = None  # namespace and name, when run in the cluster
     soak: timedelta | None = None  # in place of the policy's
     agreed: Agreement | None = None
+    drain: frozenset[str] = frozenset()  # nodes to empty; they are planned as if cordoned
+    lift: frozenset[Protection] = frozenset()  # beyond the policy's

@@ -1,5 +1,6 @@
 """The cluster as the plan leaves it so far. Only this moves pods, reserves room and marks nodes."""
 
+import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -61,6 +62,9 @@ class Simulation:
         self._tainted = self.draining | (state.avoided & bool(progress.moves[()]))
 
         self._reservations = Reservations(state.allocatable, self.size, {})
+        self.reserved_by = ""  # the goal that they are for
+        self.promise({})
+        self.supposed: set[str] = set()  # uids of the pods that exist only in a fork
         self._undo: list[Callable[[], None]] | None = None
         self._replacements: dict[Pod, Newcomer] = {}
         self._last_asked: dict[Workload, Pod] = {}
@@ -207,10 +211,18 @@ class Simulation:
     def reservations(self) -> Mapping[Pod, int]:
         return self._reservations.nodes
 
-    def reserve(self, nodes: Mapping[Pod, int]) -> None:
+    def reserve(self, nodes: Mapping[Pod, int], *, by: str) -> None:
         """Sets room aside for these pods, in place of all earlier reservations."""
-        self._on_undo(partial(setattr, self, "_reservations", self._reservations))
-        self._reservations = Reservations(self.state.allocatable, self.size, nodes)
+        self._on_undo(partial(self._set_reservations, self._reservations, self.reserved_by))
+        self._set_reservations(Reservations(self.state.allocatable, self.size, nodes), by)
+
+    def _set_reservations(self, reservations: Reservations, by: str) -> None:
+        self._reservations, self.reserved_by = reservations, by
+
+    def promise(self, nodes: dict[Pod, int]) -> None:
+        """Keeps these nodes' room for Pending pods: no other pod is sent there."""
+        self.promises, self.promised = nodes, self.table.nowhere.copy()
+        self.promised[list(nodes.values())] = True
 
     def unreserve(self, pods: Iterable[Pod]) -> None:
         for pod in pods:
@@ -229,11 +241,30 @@ class Simulation:
         self.unreserve([pod])
         self._swap(pod, stand_in := self.imagine(pod, node))
         self._on_undo(partial(self._swap, stand_in, pod))
+        self.supposed.add(stand_in.uid)
+        self._on_undo(partial(self.supposed.discard, stand_in.uid))
+
+    def admit(self, pod: Pod, node: int) -> None:
+        """The scheduler binds a Pending pod."""
+        self._swap(pod, bound := replace(pod, node=self.table.names[node]))
+        self._on_undo(partial(self._swap, bound, pod))
+        if not self.forked:
+            self.state.pending.remove(pod)
+            self.promise({other: at for other, at in self.promises.items() if other is not pod})
 
     def launch(self, one: UnderWay) -> None:
         self.unreserve([one.old])
         self._swap(one.old, one.new, one.leaves)
         self.flight.add(one)
+
+    def rebind(self, one: UnderWay, new: Pod) -> None:
+        """Puts the real replacement in the place of the imagined one."""
+        assert one.new
+        for seen in [pod for pod in self.workloads.of(new).pods if pod.uid == new.uid]:
+            self._swap(seen, None)  # the snapshot had it already
+        self._swap(one.new, new)
+        self.flight.remove(one)
+        self.flight.add(dataclasses.replace(one, new=new))
 
     def end(self, one: UnderWay, *, made: bool) -> None:
         """The old pod has gone or, if the move was not made, is back in the new one's place."""
@@ -254,7 +285,7 @@ class Simulation:
             workload.pods.remove(old)
             self._count(workload, old, -1)
         source = self.table.index.get(old.node)
-        weight = self.readings.weight(old) if self.readings and new else {}
+        weight = self.readings.weight(old) if self.readings and new and source is not None else {}
         if source is not None and old in self.state.residents[source]:
             self.state.vacate(old, source, leaves)
             self.occupants[source] -= not old.tied_to_node

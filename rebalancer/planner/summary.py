@@ -6,6 +6,7 @@ from rebalancer.autoscaler.pools import HOURS_A_MONTH
 from rebalancer.planner.cost.load import Gauge
 from rebalancer.planner.handover import hand_overs, holds
 from rebalancer.planner.marks import find_marks
+from rebalancer.planner.placement.pins import what_pins_would_gain
 from rebalancer.planner.plan import (
     MoveSummary,
     NodeLoad,
@@ -50,6 +51,8 @@ class Summary:
             notes.append("The pause switch is set, so nothing moves.")
         if sim.facts.onto is not None and not sim.facts.onto.any():
             notes.append("No node has joined in the past hour, so --onto new moves nothing.")
+        if not sim.facts.snapshot.pins and (gain := what_pins_would_gain(moves, refusals)):
+            notes.append(gain)
         freed = [hold for hold in holds(sim) if hold.emptied]
         saving = sum(hold.hourly_cost for hold in freed) * HOURS_A_MONTH
         return Plan(
@@ -75,4 +78,5 @@ class Summary:
             ],
             marks=find_marks(sim.facts.snapshot),
             notes=notes,
+            currency=sim.facts.policy.pools.currency,
         )

@@ -80,8 +80,10 @@ FIELDS: dict[str, dict[str, str]] = {
         "withoutBudget": "Pods that no PodDisruptionBudget selects stay.",
     },
     "Goals": {
-        "rules": "Move pods that break a hard scheduling rule. Goals rank in this order, "
-        "and a move never harms one above its own.",
+        "drain": "Start a replacement for a pod whose PDB holds up someone else's drain. Goals "
+        "rank in this order, and a move never harms one above its own.",
+        "rules": "Move pods that break a hard scheduling rule.",
+        "pending": "Make room for Pending pods that no autoscaler helps.",
         "preferences": "Move pods to nodes that they prefer.",
         "consolidate": "Free whole nodes for the cluster autoscaler, in pools in pack mode.",
         "apart": "Part the replicas of a workload.",
@@ -113,6 +115,7 @@ FIELDS: dict[str, dict[str, str]] = {
     "Preferences": _TAINTS
     | {
         "nodeAffinity": "Move to nodes that score higher on the pod's preferred node affinity.",
+        "podAffinity": "Move beside the pods of other workloads that the pod prefers.",
         "softTaints": "Leave nodes with a PreferNoSchedule taint that the pod does not tolerate.",
     },
     "Consolidate": {
@@ -171,6 +174,8 @@ FIELDS: dict[str, dict[str, str]] = {
         "mode": "Forces one mode on every pool. Unset: it follows the autoscaler's status.",
         "settings": "Settings of single pools.",
         "rules": "Which namespaces belong on which nodes.",
+        "currency": "The ISO 4217 code of the prices in `settings`. Estimated prices are in US "
+        "dollars, so with another currency give every pool a price.",
     },
     "PoolSettings": {
         "name": "The pool's name, as the plan shows it.",
@@ -186,10 +191,11 @@ FIELDS: dict[str, dict[str, str]] = {
         "podSelector": "Only pods with these labels count as being of those namespaces.",
     },
     "Methods": {
-        "surge": "Start the replacement first where a workload cannot lose a pod.",
+        "surge": "Start the replacement first wherever a workload allows it.",
         "steer": "Put a PreferNoSchedule taint, for a while, on nodes that pods are leaving.",
         "handOver": "Add temporary PodDisruptionBudgets, so that the autoscaler may drain "
         "replicated kube-system pods.",
+        "pin": "Choose a replacement's node with a pin, if pins are installed.",
     },
     "Limits": {
         "moves": "The most moves in a run. For each cap, 0 allows none and unset allows any.",

@@ -15,9 +15,11 @@ Names = tuple[str, ...]
 
 
 class Goal(StrEnum):
-    """In order of rank: a move never harms a goal above its own."""
+    """The goals that have a section in the policy."""
 
+    DRAIN = "drain"
     RULES = "rules"
+    PENDING = "pending"
     PREFERENCES = "preferences"
     CONSOLIDATE = "consolidate"
     APART = "apart"
@@ -111,6 +113,7 @@ class Rules(GoalSettings, frozen=True):
 
 class Preferences(GoalSettings, frozen=True):
     node_affinity: bool = True
+    pod_affinity: bool = True
     soft_taints: bool = False  # leave PreferNoSchedule taints that the pod does not tolerate
     only_taints: Names = ()
     ignore_taints: Names = ()
@@ -171,7 +174,9 @@ class Retire(GoalSettings, frozen=True):
 
 
 class Goals(Section, frozen=True):
+    drain: GoalSettings = GoalSettings()
     rules: Rules = Rules()
+    pending: GoalSettings = GoalSettings()
     preferences: Preferences = Preferences()
     consolidate: Consolidate = Consolidate()
     apart: Apart = Apart()
@@ -208,12 +213,14 @@ class Pools(Section, frozen=True):
     mode: Mode | None = None  # for every pool; None: from the autoscaler's status
     settings: tuple[PoolSettings, ...] = ()
     rules: tuple[PoolRule, ...] = ()
+    currency: Annotated[str, Meta(pattern="^[A-Z]{3}$")] = "USD"  # of the prices in `settings`
 
 
 class Methods(Section, frozen=True):
     surge: bool = True
     steer: bool = True
     hand_over: bool = True
+    pin: bool = True  # counts only where pins are installed
 
 
 class Limits(Section, frozen=True):

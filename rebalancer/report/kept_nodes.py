@@ -15,7 +15,7 @@ _MOST_ONE_BY_ONE = 20  # past that, nodes with one reason share a row
 
 def kept_section(plan: Plan) -> list[Block]:
     """Where no pool is packed, each pool's mode is already the reason for all of its nodes."""
-    refused = [refusal for refusal in plan.refusals if refusal.goal is Goal.CONSOLIDATE]
+    refused = [refusal for refusal in plan.refusals if refusal.goal == Goal.CONSOLIDATE]
     if not refused and not any(pool.mode is Mode.PACK for pool in plan.pools):
         return []
     loads = {node.name: node for node in plan.nodes}
@@ -25,7 +25,7 @@ def kept_section(plan: Plan) -> list[Block]:
     ]
     told = {hold.node for hold in plan.freed} | {refusal.node for refusal in refused}
     pools = {pool.name: pool for pool in plan.pools}
-    arrivals = Counter(move.target for move in plan.moves if move.goal is Goal.CONSOLIDATE)
+    arrivals = Counter(move.target for move in plan.moves if move.goal == Goal.CONSOLIDATE)
     rest = {
         n.name: _why(n, pools[n.pool], arrivals[n.name]) for n in plan.nodes if n.name not in told
     }

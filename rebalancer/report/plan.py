@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import compress
 
-from rebalancer.planner.plan import Hold, Mark, Move, Plan, PoolSummary, Refusal
+from rebalancer.planner.plan import Hold, Mark, MoveSummary, Plan, PoolSummary, Refusal
 from rebalancer.policy.schema import Goal, Mode
 from rebalancer.report.kept_nodes import kept_section
 from rebalancer.report.refusals import refusal_section as refusal_section
@@ -24,14 +24,7 @@ from rebalancer.report.view import (
 from rebalancer.report.view import grouped as grouped
 from rebalancer.words import change, count, currency_sign, moment, money, span
 
-GOAL_TITLES = {
-    Goal.RULES: "Obey hard rules",
-    Goal.PREFERENCES: "Go to preferred nodes",
-    Goal.CONSOLIDATE: "Free nodes",
-    Goal.APART: "Keep replicas apart",
-    Goal.BALANCE: "Even out load",
-    Goal.RETIRE: "Retire pods",
-}
+_TOLD_APART = (Goal.CONSOLIDATE, Goal.PENDING)
 
 
 def plan_view(plan: Plan) -> View:
@@ -40,9 +33,11 @@ def plan_view(plan: Plan) -> View:
         *move_section(plan.moves),
         *freed_section("Nodes to be freed", plan),
         *kept_section(plan),
-        *refusal_section([r for r in plan.refusals if r.goal is not Goal.CONSOLIDATE]),
+        *pending_section(plan),
+        *refusal_section([r for r in plan.refusals if r.goal not in _TOLD_APART]),
         *marks_section("Temporary marks in the cluster now", plan.marks),
         *notes_section(plan.notes),
+        *advice_section(plan),
     ]
     tone = Tone.PLAIN if plan.moves or plan.refusals else Tone.GOOD
     footer = f"Planned for {moment(plan.created)}. Nothing was changed."
@@ -58,22 +53,50 @@ def plan_verdict(plan: Plan) -> str:
         ]
     if plan.freed:
         nodes = count(len(plan.freed), "node")
-        said.append(f"would free {nodes} and save about {money(plan.monthly_saving)} a month")
+        said.append(
+            f"would free {nodes} and save about {money(plan.monthly_saving, plan.currency)} a month"
+        )
+    if plan.admitted:
+        said.append(f"would make room for {count(len(plan.admitted), 'Pending pod')}")
     return "; ".join(said + staying(plan.refusals)) + "."
 
 
 def staying(refusals: Sequence[Refusal]) -> list[str]:
-    """A pod that keeps a node in use is in no bad place itself, so its node is counted."""
-    others = [refusal for refusal in refusals if refusal.goal is not Goal.CONSOLIDATE]
-    pods = len({(refusal.namespace, refusal.pod) for refusal in others if refusal.pod})
+    by_goal = grouped(refusals, lambda refusal: refusal.goal)
+    others = [refusal for refusal in refusals if refusal.goal not in _TOLD_APART]
+    kept = by_goal.get(Goal.CONSOLIDATE, [])
+    pods = len({(r.namespace, r.pod) for r in (*others, *kept) if r.pod})
     uneven = len({refusal.node for refusal in others if not refusal.pod})
-    kept = len({refusal.node for refusal in refusals if refusal.goal is Goal.CONSOLIDATE})
+    nodes, waiting = len({r.node for r in kept}), len(by_goal.get(Goal.PENDING, ()))
     said = [
         f"{count(pods, 'pod')} must stay",
         f"{count(uneven, 'node')} cannot be balanced",
-        f"{count(kept, 'node')} cannot be freed",
+        f"{count(nodes, 'node')} cannot be freed",
+        f"{count(waiting, 'pod')} would stay Pending",
     ]
-    return list(compress(said, (pods, uneven, kept)))
+    return list(compress(said, (pods, uneven, nodes, waiting)))
+
+
+def pending_section(plan: Plan) -> list[Block]:
+    rows: list[Row] = [
+        (f"{one.namespace}/{one.pod}", f"it would fit on {one.node}, once pods have given way")
+        for one in plan.admitted
+    ]
+    rows += [(f"{r.namespace}/{r.pod}", r.detail) for r in plan.refusals if r.goal == Goal.PENDING]
+    return section("Pending pods", [Group(columns=("Pod", "Outlook"), rows=rows)] if rows else [])
+
+
+def advice_section(plan: Plan) -> list[Block]:
+    groups = [
+        Group(
+            f"{one.change[0].upper()}{one.change[1:]}: {count(len(one.nodes), 'more node')}, "
+            f"{money(one.monthly_saving, plan.currency)} a month",
+            lines=[f"The risk: {one.risk}."],
+            code=one.commands,
+        )
+        for one in plan.advice
+    ]
+    return section("What would free more", groups)
 
 
 def load_section(heading: str, plan: Plan) -> list[Block]:
@@ -98,25 +121,29 @@ def _pool_facts(pool: PoolSummary) -> str:
     return f"{size}; {pool.mode} ({pool.why}){paused}"
 
 
-def method(move: Move) -> str:
-    return f"{move.method}+steer" if move.steer else move.method
+def method(move: MoveSummary) -> str:
+    return move.method + "+pin" * move.pinned + "+steer" * bool(move.steer)
 
 
-def move_section(moves: Sequence[Move]) -> list[Block]:
+def move_section(moves: Sequence[MoveSummary]) -> list[Block]:
+    from rebalancer.planner.goals.ranking import GOALS  # brings in numpy, which --help can spare
+
     by_goal = grouped(moves, lambda move: move.goal)
-    return section("Moves", [_moves(goal, by_goal[goal]) for goal in Goal if goal in by_goal])
+    motives = (goal.motive for goal in GOALS if goal.motive.name in by_goal)
+    return section("Moves", [_moves(m.name, m.title, by_goal[m.name]) for m in motives])
 
 
-def _moves(goal: Goal, moves: list[Move]) -> Group:
-    def row(move: Move) -> Row:
+def _moves(goal: str, title: str, moves: list[MoveSummary]) -> Group:
+    def row(move: MoveSummary) -> Row:
         ties = f" or {count(move.landings - 1, 'other')}" if move.landings > 1 else ""
         target = move.target + ties if move.target else NOTHING
         why = move.why if move.target else f"{move.why}; no replacement is expected"
+        why = f"{move.harm}; {why}" if move.harm else why
         pod = f"{move.namespace}/{move.pod}"
         return (str(move.wave), pod, move.source or NOTHING, target, method(move), why)
 
     return Group(
-        f"{GOAL_TITLES[goal]}: {count(len(moves), 'move')}",
+        f"{title}: {count(len(moves), 'move')}",
         tag=goal,
         columns=("Wave", "Pod", "From", "To", "How", "Why"),
         rows=[row(move) for move in moves],
@@ -129,14 +156,20 @@ def freed_section(heading: str, plan: Plan) -> list[Block]:
     if plan.freed:
         moves = Counter(move.source for move in plan.moves)
         rows = [
-            (h.node, h.pool, money(h.hourly_cost, decimals=3), _needs(h, moves[h.node]))
+            (
+                h.node,
+                h.pool,
+                money(h.hourly_cost, plan.currency, decimals=3),
+                _needs(h, moves[h.node]),
+            )
             for h in plan.freed
         ]
+        saving = money(plan.monthly_saving, plan.currency)
         hint = (
-            f"Once the autoscaler removes them, that would save about {money(plan.monthly_saving)} "
+            f"Once the autoscaler removes them, that would save about {saving} "
             "a month, by the policy's prices or else an estimate from their size."
         )
-        columns = ("Node", "Pool", f"{currency_sign()}/hour", "Needs")
+        columns = ("Node", "Pool", f"{currency_sign(plan.currency)}/hour", "Needs")
         groups.append(Group(columns=columns, rows=rows, hint=hint))
     if plan.hand_overs:
         groups.append(

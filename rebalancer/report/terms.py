@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from rebalancer.report.view import Block, Group, Loads
 
 MEANINGS = {
-    "load": "requests for the fullest of CPU, memory and GPUs, in % of allocatable",
+    "load": "requests for the fullest of CPU, memory, pod slots and GPUs, in % of allocatable",
     "pack": "pods are gathered on fewer nodes, for the autoscaler to remove the rest",
     "spread": "load is evened out over the pool's nodes, and none is freed",
     "repair": "pods move only to mend their placement, not for load or cost",
@@ -15,6 +15,7 @@ MEANINGS = {
     "to": 'the likeliest node; "or 2 others" counts further nodes that would do',
     "surge": "a new pod is Ready before the old one is removed",
     "evict": "the pod is evicted, within its PDB, and its owner then replaces it",
+    "pin": "for a few seconds, the new pod can be bound only to the chosen node",
     "steer": "for a while, soft taints keep the new pod off the wrong nodes",
 }
 

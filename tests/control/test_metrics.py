@@ -12,14 +12,14 @@ from rebalancer.control.export import exported
 from rebalancer.control.metrics import FAMILIES, Metrics
 from rebalancer.errors import ClusterError, InputError
 from rebalancer.executor.results import Ending, MoveResult, Outcome, RunResult
-from rebalancer.planner.plan import Hold, Mark, Method, Move, Plan, PoolSummary, Refusal
+from rebalancer.planner.plan import Hold, Mark, Method, MoveSummary, Plan, PoolSummary, Refusal
 from rebalancer.planner.reasons import Reason
 from rebalancer.policy.schema import Goal, Mode
 from testbed.debian import debian_tool
 from testbed.monitoring import fetch, free_address, server, total
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
-MOVE = Move(
+MOVE = MoveSummary(
     "apps", "web-1", "u", "apps/Deployment/web", Goal.APART, "", Method.SURGE, "a", "b", 1, (), 1
 )
 MOVES = [MoveResult(MOVE, Outcome.DONE, predicted=True), MoveResult(MOVE, Outcome.SKIPPED)]

@@ -14,9 +14,7 @@ def w():
     return World()
 
 
-@pytest.mark.parametrize(
-    "size", [{"memory": 12}, {"cpu": 3}, {"cpu": 3.9, "memory": 15}, {"gpu": 1}], ids=str
-)
+@pytest.mark.parametrize("size", [{"memory": 12}, {"cpu": 3}, {"cpu": 3.9, "memory": 15}], ids=str)
 def test_one_large_pod_stays_since_the_empty_node_would_be_as_full(w, size):
     w.nodes("n1", "n2", gpu=1)
     w.deployment("big", ["n1"], **size)

@@ -4,13 +4,18 @@ from random import Random
 
 import pytest
 
-from rebalancer.planner import pursuit
-from rebalancer.planner.planner import make_plan
+from rebalancer.planner.goals.apart import ReplicasApart
+from rebalancer.planner.goals.ranking import GOALS
+from rebalancer.planner.planner import Planner, make_plan
 from rebalancer.planner.request import Request
 from rebalancer.policy.schema import Goal, Policy
 from testbed.messy import NOW
 from testbed.placement import spreads
 from testbed.world import ZONE, World
+
+
+class TriesEveryReplica(ReplicasApart):
+    replicas_in_vain = 10**6
 
 
 def crowded_world(random):
@@ -26,10 +31,12 @@ def crowded_world(random):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_replicas_that_fail_do_not_hold_back_those_that_want_other_nodes(seed, monkeypatch):
+def test_replicas_that_fail_do_not_hold_back_those_that_want_other_nodes(seed):
     w, request = crowded_world(Random(seed)), Request(only=frozenset({Goal.APART}))
     quick = make_plan(w.snapshot(), Policy(), w.now, request)
-    monkeypatch.setattr(pursuit, "_REPLICAS_IN_VAIN", 10**6)
-    thorough = make_plan(w.snapshot(), Policy(), w.now, request)
+    ranking = [TriesEveryReplica if goal is ReplicasApart else goal for goal in GOALS]
+    planner = Planner(Policy(), request, w.now, ranking)
+    planner.observe(w.snapshot(), w.now)
+    thorough = planner.predict()
     assert quick.moves == thorough.moves
     assert {r.pod for r in quick.refusals} == {r.pod for r in thorough.refusals}

@@ -327,13 +327,10 @@ def three_idle_nodes(w):
     ("limits", "moves", "held"),
     [
         ({"moves": 0}, 0, []),
-        ({"moves": 1}, 0, []),
         ({"moves": 4}, 2, ["n1"]),
         ({"moves": 5}, 5, ["n1", "n2"]),
         ({"moves": 8, "inFlight": 1}, 5, ["n1", "n2"]),
         ({"perHour": 6}, 5, ["n1", "n2"]),
-        ({"perNode": 3}, 5, ["n1", "n2"]),
-        ({"perNamespace": 3}, 2, ["n1"]),
         ({"moves": 9}, 9, ["n1", "n2", "n3"]),
     ],
     ids=str,
@@ -345,6 +342,22 @@ def test_caps_free_whole_nodes_or_none(w, limits, moves, held):
     assert len(result.plan.moves) == moves
     limited = {refusal.node for refusal in result.plan.refusals if refusal.reason == "limit"}
     assert limited == {"n1", "n2", "n3"} - set(held)
+
+
+@pytest.mark.parametrize(
+    ("limits", "runs"),
+    [({"moves": 1}, 9), ({"perNode": 3}, 2), ({"perNode": 2}, 2), ({"perNamespace": 3}, 3)],
+    ids=str,
+)
+def test_a_cap_slows_the_freeing_of_a_node_but_does_not_forbid_it(w, limits, runs):
+    three_idle_nodes(w)
+    results = [run_once(w, {"limits": limits})]
+    assert "limit" in results[0].reasons
+    while results[-1].moves:
+        results.append(results[-1].later(minutes=2))
+    assert (len(results) - 1, sum(len(result.moves) for result in results)) == (runs, 9)
+    assert results[-1].held == ["n1", "n2", "n3"]
+    assert not results[-1].layout().keys() & {"n1", "n2", "n3"}
 
 
 def test_cap_that_rules_out_one_node_leaves_the_other_to_be_freed(w):

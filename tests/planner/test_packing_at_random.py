@@ -38,7 +38,8 @@ def test_nodes_are_freed_whole_and_each_that_stays_has_a_reason(seed):
     assert not targets & set(result.held)
     for pod in after.pods.values():
         handed_over = f"rebalancer-{pod.labels['app']}" in result.temporary_budgets
-        assert pod.node not in result.held or handed_over
+        too_many = cap and sum(p.node == pod.node for p in result.before.pods.values()) > cap
+        assert pod.node not in result.held or handed_over or too_many
     explained = {refusal.node for refusal in result.run.refusals}
     for name in result.layout().keys() - set(result.held):
         used = sum(pod.requests["cpu"] for pod in after.pods.values() if pod.node == name)

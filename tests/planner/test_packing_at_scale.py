@@ -5,10 +5,9 @@ from random import Random
 
 import pytest
 from msgspec.structs import replace
-from rebalancer.planner.emptying import Emptying
 
 from rebalancer.cluster.quantities import amounts
-from rebalancer.planner.planner import make_plan
+from rebalancer.planner.planner import Planner, make_plan
 from rebalancer.planner.reasons import Blocked, Reason
 from rebalancer.planner.request import Request
 from rebalancer.policy.schema import Goal, Policy
@@ -100,20 +99,19 @@ def test_the_end_of_a_long_choice_is_dropped_when_pods_grow_meanwhile():
     assert fullness(grown.snapshot) < 0.87  # the last wave's growth comes after the last check
 
 
-def test_a_long_choice_goes_on_past_a_stretch_of_nodes_that_fail(monkeypatch):
+def test_a_long_choice_goes_on_past_a_stretch_of_nodes_that_fail():
     w = idle_world(Random(1), 90, pods_a_node=24)
+    for node in w.all("Node"):
+        w.deployment(f"only-{node['metadata']['name']}", [node["metadata"]["name"]], cpu=0.001)
     order = list(dict.fromkeys(m.source for m in make_plan(w.snapshot(), QUICKLY, w.now).moves))
-    failing, rehearse = set(order[4:40]), Emptying.rehearse
-
-    def later_fails(emptying, node, *steps, **more):
-        board = emptying.selection.board
-        if board.progress.waves and board.table.names[node] in failing:
-            return None, Blocked(Reason.NO_FIT, "a node has filled up")
-        return rehearse(emptying, node, *steps, **more)
-
-    monkeypatch.setattr(Emptying, "rehearse", later_fails)
-    run = play(w.snapshot(), QUICKLY, w.now, PACKING)
-    sources = {move.source for move in run.moves}
+    planner, sources, failing = Planner(QUICKLY, PACKING, w.now), set(), set(order[4:40])
+    planner.observe(w.snapshot(), w.now)
+    while move := planner.next_move():
+        sources.add(move.source)
+        planner.landed(move, planner.imagine(move, move.target))
+        planner.ended(move, made=True)
+        for node in failing:
+            planner.skip(f"apps/Deployment/only-{node}", Blocked(Reason.BACKOFF, "it failed"))
     assert not sources & failing
     assert set(order[40:]) <= sources
 

@@ -148,7 +148,8 @@ def test_no_move_breaks_a_protection(seed):
         assert kind in ("Deployment", "StatefulSet")
         assert not pod["metadata"]["annotations"]
         if move.namespace == "kube-system":
-            assert move.goal in ("rules", "consolidate")
+            siblings = [p for p in world.all("Pod") if app_of(p) == app_of(pod)]
+            assert move.goal in ("rules", "consolidate") or (move.goal == "apart" and siblings[1:])
         if kind == "StatefulSet":
             assert move.goal == "rules" or (move.goal == "consolidate" and name in budgeted)
         if move.method == "surge":
@@ -164,10 +165,7 @@ def test_a_finished_run_leaves_nothing_to_move_whichever_tied_node_is_picked(see
     assert not run.misses
     assert not make_plan(refreshed(run.snapshot, run.now), policy, run.now).moves
     now = run.now + timedelta(hours=25)
-    later = make_plan(refreshed(run.snapshot, now), policy, now).moves
-    # The one exception: a run packs no pod twice, so it leaves a node that it has packed onto.
-    packed_onto = {move.target for move in run.moves if move.goal == "consolidate"}
-    assert not later or (later[0].goal == "consolidate" and later[0].source in packed_onto)
+    assert not make_plan(refreshed(run.snapshot, now), policy, now).moves
 
 
 @on_random_clusters

@@ -1,6 +1,6 @@
 import pytest
-from rebalancer.planner.retire_rules import retirement
 
+from rebalancer.planner.goals.retire_rules import retirement
 from rebalancer.policy.convert import Converter
 from rebalancer.policy.schema import RetireRule
 from testbed.world import World

@@ -3,7 +3,16 @@ from datetime import UTC, datetime
 import pytest
 
 from rebalancer.planner import planner
-from rebalancer.planner.plan import Hold, Mark, Method, Move, NodeLoad, Plan, PoolSummary, Refusal
+from rebalancer.planner.plan import (
+    Hold,
+    Mark,
+    Method,
+    MoveSummary,
+    NodeLoad,
+    Plan,
+    PoolSummary,
+    Refusal,
+)
 from rebalancer.planner.reasons import Reason
 from rebalancer.planner.request import Request
 from rebalancer.policy.schema import Goal, Mode, Policy
@@ -20,7 +29,7 @@ def make_plan():
         names = [f"node-{index:04}{text}" for index in range(nodes)]
         pod = {"namespace": "shop", "workload": f"shop/Deployment/web{text}"}
         moves = [
-            Move(
+            MoveSummary(
                 **pod,
                 pod=f"web-{index:04}{text}",
                 uid=str(index),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rebalancer.cluster.pods import Pod
-from rebalancer.cluster.quantities import CPU, MEMORY, is_gpu
+from rebalancer.cluster.quantities import CPU, MEMORY, PODS, is_gpu
 from rebalancer.cluster.usage import QUERY
 from rebalancer.planner.readings import MEASURES, Readings
 from rebalancer.scheduler.nodes import Floats
@@ -21,7 +21,7 @@ class Gauge:
     ) -> None:
         """With `readings`, what they measure is read from them, and the rest from requests."""
         self._state, self._readings = state, readings
-        named = resources or [r for r in state.resources if r in (CPU, MEMORY) or is_gpu(r)]
+        named = resources or [r for r in state.resources if r in (CPU, MEMORY, PODS) or is_gpu(r)]
         self.resources = [r for r in named if r in state.row or (r == QUERY and readings)]
         self._rows = [state.row.get(resource, 0) for resource in self.resources]
         self._read = [

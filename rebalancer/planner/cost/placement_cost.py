@@ -1,18 +1,22 @@
 """How well a pod would be placed on each node. Lower is better."""
 
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import and_
 
 import numpy as np
 
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.podspec import HOSTNAME
+from rebalancer.cluster.quantities import is_device
 from rebalancer.planner.cost import violations
+from rebalancer.planner.cost.node_kinds import barred_spot, foreign_pools
 from rebalancer.planner.cost.violations import Rule, Violation
 from rebalancer.planner.motive import Motive
 from rebalancer.planner.simulation import Simulation
 from rebalancer.policy.schema import Mode, Preferences
 from rebalancer.scheduler import affinity, filters, spread
 from rebalancer.scheduler.census import Presence
+from rebalancer.scheduler.filters import fits
 from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.scheduler.nodes import Ints, Mask, fair_share, holding, least, without
 from rebalancer.scheduler.scores import preference
@@ -39,26 +43,32 @@ def memory_room(sim: Simulation, pod: Pod) -> Mask:
     return sim.table.everywhere if room is None else room
 
 
-def _gathered(sim: Simulation) -> list[int]:
-    """Rows of the resources that are packed on their own: a node that uses none of one is idle."""
-    return [row for name in sim.facts.gathered if (row := sim.state.row.get(name)) is not None]
+def unmet_affinity(sim: Simulation, pod: Pod) -> Ints | None:
+    """By node: the weights of its preferred pod affinities that no other workload's pod meets."""
+    total = None
+    for term in sim.state.census.terms(pod.namespace, pod.spec):
+        if term.weight and term.attracts and not term.selects(pod.namespace, pod.labels):
+            others = sim.state.census.nodes_for([term], Presence.STAYING)
+            unmet = term.weight * (sim.table.topology(term.topology_key).around(others) == 0)
+            total = unmet if total is None else total + unmet
+    return total
 
 
 class PlacementCost:
     """Costs are those of adding the pod to a cluster that lacks it, so its own node compares."""
 
-    def __init__(self, sim: Simulation, pod: Pod) -> None:
+    def __init__(self, sim: Simulation, pod: Pod, *, urgent: bool = False) -> None:
         self.sim, self.pod = sim, pod
+        self._open = sim.facts.schedulable if urgent else sim.facts.usable
         self.source = source = sim.node_of(pod)
         self.workload = sim.workloads.of(pod)
         self.replacement = newcomer = sim.replacement(pod)
         self.idle = sim.idle
-        for row in _gathered(sim):
-            if sim.state.vector(newcomer.spec.requests)[row]:
-                self.idle = self.idle | (
-                    (sim.state.staying[row] == 0) & sim.facts.in_mode[Mode.PACK]
-                )
-        self.eligible = filters.eligible(sim.state, newcomer) & sim.facts.usable
+        for name in sim.facts.gathered:
+            if newcomer.spec.requests.get(name) and name in sim.state.row:
+                unused = sim.state.staying[sim.state.row[name]] == 0
+                self.idle = self.idle | (unused & sim.facts.in_mode[Mode.PACK])
+        self.eligible = filters.eligible(sim.state, newcomer) & self._open
         self.kept = self.eligible & ~self.idle
         self.violations = list(violations.pool_violations(sim, newcomer))
         self._soft_rules: list[Violation] = []
@@ -96,22 +106,45 @@ class PlacementCost:
     def crowding(self) -> Ints | None:
         return violations.total(self.crowds)
 
-    def harmless(self, motive: Motive) -> Mask:
+    @property
+    def company(self) -> Mask:
+        """Where every preferred pod affinity that it meets now, its own or another's, is met."""
+        return reduce(and_, self._company, self.sim.table.everywhere)
+
+    @property
+    def _unbroken(self) -> Mask:
+        """Nodes with none of its kind of device in use, which a larger pod may need whole."""
+        state, nodes = self.sim.state, self.sim.table.nowhere
+        for name, asked in self.replacement.spec.requests.items():
+            if asked and is_device(name) and (row := state.row.get(name)) is not None:
+                nodes = nodes | ((state.staying[row] == 0) & (state.allocatable[row] > asked))
+        return nodes
+
+    def harmless(self, motive: Motive, *, with_followers: bool = False) -> Mask:
         """The nodes that any goal with this motive may send it to."""
         sim, facts = self.sim, self.sim.facts
-        mask = facts.usable.copy()
+        mask = self._open & ~sim.promised
+        if (own := sim.reservations.get(self.pod)) is not None:
+            mask[own] = self._open[own]
         mask[self.source] = motive.in_place
-        if self._deserted is not None:
+        if self._deserted is not None and not (with_followers or motive.urgent):
             mask &= ~self._deserted
         if facts.onto is not None:
             mask &= facts.onto
+        if (spot := barred_spot(sim, self.pod)) is not None:
+            # A pod whose node is going is better off on a spot node than nowhere.
+            room = fits(sim.state.allocatable - sim.state.requested, sim.size(self.pod))
+            if not motive.urgent or (mask & ~spot & self.eligible & room).any():
+                mask &= ~spot
         if motive.discretionary:
             mask &= ~self.idle
+            if (foreign := foreign_pools(sim, self.pod)) is not None:
+                mask &= ~foreign
             # Our own taint could outweigh someone else's, or a soft affinity. It must not.
             if (shunned := sim.table.soft_taints(self.replacement.spec.tolerations)) is not None:
                 mask &= self.no_worse(shunned)
-            for near in () if motive.frees_node else self._company:
-                mask &= near
+            if not motive.frees_node:
+                mask &= self.company & ~self._unbroken
             if facts.onto is None and (past := facts.earlier_landings(self.workload)):
                 mask &= ~sim.table.named(landing.source for landing in past)
         return mask
@@ -121,7 +154,8 @@ class PlacementCost:
         left = self.sim.progress.left.get(self.workload.id)
         back = self.sim.table.named(left) if left else None
         crowding = self.crowds[0].cost if len(self.crowds) == 1 else self.crowding
-        for cost in (self.broken, self.dislike, self.idle, crowding, back):
+        foreign = foreign_pools(self.sim, self.pod)
+        for cost in (self.broken, self.dislike, foreign, self.idle, crowding, back):
             if cost is None:
                 continue
             if cost.dtype != np.bool_:

@@ -44,7 +44,7 @@ class Candidate:
             if parent and (above := parent.metadata.annotations):
                 inherited = {key: above[key] for key in (PROTECT, ALLOW, SOAK) if key in above}
                 annotations = inherited | annotations
-        lifted: frozenset[str] = frozenset(settings.lift)
+        lifted: frozenset[str] = sim.facts.request.lift.union(settings.lift)
         if ALLOW in annotations:
             lifted |= {name.strip() for name in annotations[ALLOW].split(",")}
         if asks_for_eviction(pod):

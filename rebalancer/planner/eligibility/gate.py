@@ -1,9 +1,12 @@
 """Whether a pod may move for one goal of one profile, and by which methods."""
 
+from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 
 from rebalancer.cluster.memory import Subject
 from rebalancer.cluster.pods import Pod
+from rebalancer.cluster.workloads import Workload
 from rebalancer.planner.eligibility.candidate import Candidate
 from rebalancer.planner.eligibility.limits import Limiter
 from rebalancer.planner.eligibility.methods import Methods
@@ -13,8 +16,11 @@ from rebalancer.planner.motive import Motive
 from rebalancer.planner.plan import Method
 from rebalancer.planner.reasons import Blocked, Reason, Wait
 from rebalancer.planner.simulation import Simulation
-from rebalancer.policy.schema import GoalSettings, Profile
+from rebalancer.policy.schema import GoalSettings, Profile, Protection
 from rebalancer.policy.windows import is_open
+
+Lifts = dict[Workload, frozenset[str]]
+_UNSETTLED = (Reason.ROLLOUT, Reason.SHORT)
 
 
 @dataclass(slots=True)
@@ -38,20 +44,37 @@ class Gate:
         self.profile, self.motive, self.settings = profile, motive, settings_of(profile, motive)
         self.reach = self.facts.reach(profile.scope, self.settings.scope)
         self._protections = profile.protections or self.facts.policy.protections
+        self._lifts: Lifts = {}
         self.closed: Blocked | None = None
         if self.facts.snapshot.paused:
             self.closed = Blocked(Reason.PAUSED, "the pause switch is set")
         elif not is_open(self.settings.windows, self.facts.now):
             self.closed = Blocked(Reason.WINDOW, f"no window of goals.{motive.name} is open")
 
+    def lifting(self, lifts: Lifts) -> "Gate":
+        """As it would be if these workloads allowed more."""
+        gate = copy(self)
+        gate._lifts = lifts
+        return gate
+
+    def candidate(self, pod: Pod) -> Candidate:
+        found = Candidate.of(self.sim, pod, self.motive, self._protections)
+        if self._lifts:
+            found.lifted |= self._lifts.get(found.workload, frozenset())
+        return found
+
     def ever(self, pod: Pod) -> Eligibility | Blocked:
         """Whether it could go at all, leaving aside the caps and the moves under way."""
         if not self.reach.covers(pod):
             return Blocked(Reason.OUT_OF_SCOPE, "it is outside the scope")
-        candidate = Candidate.of(self.sim, pod, self.motive, self._protections)
-        if blocked := protection(candidate) or self._unforeseeable(pod):
-            return blocked
-        if isinstance(methods := self.methods.choose(candidate), Blocked):
+        candidate = self.candidate(pod)
+        if (passing := protection(candidate)) and not passing.reason.passes:
+            return passing
+        methods = self._unforeseeable(pod) or self.methods.choose(candidate)
+        # What lasts is named first. But a workload that is short of pods makes its PDB short too.
+        if passing and (passing.reason in _UNSETTLED or not isinstance(methods, Blocked)):
+            return passing
+        if isinstance(methods, Blocked):
             return methods
         if not (methods := self._agreed(pod, methods)):
             return Blocked(Reason.NOT_AGREED, "the plan that was confirmed has no such move")
@@ -66,8 +89,20 @@ class Gate:
             return blocked
         return Wait() if self.methods.is_busy(eligible.candidate, eligible.methods[0]) else None
 
-    def over_limit(self, pods: list[Pod]) -> Blocked | None:
+    def over_limit(self, pods: Sequence[Pod]) -> Blocked | None:
+        if self.motive.urgent:
+            return None
         return self.limiter.exceeded(pods, self.motive.name, self.settings.max_per_node)
+
+    def cannot_begin(self, pods: Sequence[Pod], after: Sequence[Pod] = ()) -> Blocked | None:
+        """Pods that must all go wait for a run whose caps cover them, if any run's would."""
+        if not (blocked := self.over_limit([*after, *pods])):
+            return None
+        return self.over_limit([*after, pods[0]]) if self.outlasts_a_run(pods) else blocked
+
+    def outlasts_a_run(self, pods: Sequence[Pod]) -> bool:
+        name, per_node = self.motive.name, self.settings.max_per_node
+        return self.limiter.exceeded(pods, name, per_node, afresh=True) is not None
 
     def _unforeseeable(self, pod: Pod) -> Blocked | None:
         if pod.node not in self.sim.table.index or pod.finished or pod.tied_to_node:
@@ -75,7 +110,8 @@ class Gate:
         if (new := self.sim.replacement(pod)).refused:
             return Blocked(Reason.ADMISSION, new.refused)
         doubt = self.sim.scheduler.doubt(new)
-        return Blocked(Reason.UNPREDICTABLE, doubt) if doubt else None
+        accepted = self.motive.urgent and Protection.DOWNTIME in self.facts.request.lift
+        return Blocked(Reason.UNPREDICTABLE, doubt) if doubt and not accepted else None
 
     def _agreed(self, pod: Pod, methods: list[Method]) -> list[Method]:
         agreed = self.facts.request.agreed
@@ -89,7 +125,7 @@ class Gate:
     def _not_now(self, candidate: Candidate) -> Blocked | None:
         facts, pod = self.facts, candidate.pod
         node = facts.table.index.get(pod.node)
-        if node is not None and (pool := facts.pool_of[node]).paused:
+        if node is not None and (pool := facts.pool_of[node]).paused and not self.motive.urgent:
             return Blocked(Reason.PAUSED, f"pool {pool.name} is paused: {pool.paused}")
         ignored = facts.backoffs[Subject.NAMESPACE].get(pod.namespace)
         if ignored and facts.admission.rules(pod.namespace).node_selector:

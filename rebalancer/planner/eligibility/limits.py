@@ -39,8 +39,13 @@ class Limiter:
         ]
         self._caps = [(name, cap, at, hourly) for name, cap, at, hourly in caps if cap is not None]
 
-    def exceeded(self, pods: Iterable[Pod], goal: str, per_node: int | None) -> Blocked | None:
-        """The cap that moving all these pods would pass. `per_node` is the goal's own."""
+    def exceeded(
+        self, pods: Iterable[Pod], goal: str, per_node: int | None, *, afresh: bool = False
+    ) -> Blocked | None:
+        """The cap that moving all these pods would pass. `per_node` is the goal's own.
+
+        With `afresh`, the moves made so far do not count.
+        """
         if not self._caps and per_node is None:
             return None
         planned: Counter[Tally] = Counter()
@@ -49,7 +54,7 @@ class Limiter:
             planned.update(counts)
             for name, cap, at, hourly in self._all_caps(goal, per_node):
                 made = self._sim.progress.moves[counts[at]] + hourly * self._past_hour[counts[at]]
-                if made + planned[counts[at]] > cap:
+                if made * (not afresh) + planned[counts[at]] > cap:
                     return Blocked(Reason.LIMIT, f"{name} is {cap}")
         return None
 

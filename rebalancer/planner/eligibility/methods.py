@@ -1,9 +1,11 @@
 """How a pod can go without downtime: by a surge wherever it can, and else by an eviction."""
 
+from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.podspec import HOSTNAME
 from rebalancer.cluster.selectors import LabelSelector, SelectorIndex
 from rebalancer.planner.eligibility import budgets
 from rebalancer.planner.eligibility.candidate import Candidate
+from rebalancer.planner.eligibility.protections import lacks_replicas
 from rebalancer.planner.plan import Method
 from rebalancer.planner.reasons import Blocked, Reason
 from rebalancer.planner.simulation import Simulation
@@ -29,7 +31,7 @@ class Methods:
 
         spare = budgets.spare(budget, workload) if budget else 1
         no_quota = budgets.no_quota(candidate)
-        no_surge = self.no_surge(candidate) or no_quota or "its PDB is short" * (spare < 0)
+        no_surge = self.no_surge(pod) or no_quota or "its PDB is short" * (spare < 0)
         ways = [] if no_surge else [Method.SURGE]
         lone, downtime = workload.ready < 2, Protection.DOWNTIME in candidate.lifted
         pressing = candidate.motive.pressing or downtime
@@ -80,7 +82,7 @@ class Methods:
     def may_retry(self, candidate: Candidate, tries: int) -> bool:
         """Whether it may surge, and have new pods that land badly evicted before they are Ready."""
         sim, pod = self._sim, candidate.pod
-        if not pod.ready or self.no_surge(candidate):
+        if not pod.ready or self.no_surge(pod):
             return False
         if any(budgets.spare(one, candidate.workload) < 0 for one in self._facts.budgets(pod)):
             return False
@@ -90,9 +92,9 @@ class Methods:
             return False
         return not budgets.no_quota(candidate, extra=tries)
 
-    def no_surge(self, candidate: Candidate) -> str:
+    def no_surge(self, pod: Pod) -> str:
         """Why no extra pod may run for a while, or ""."""
-        facts, pod, owner = self._facts, candidate.pod, candidate.workload.owner
+        facts, owner = self._facts, self._sim.workloads.of(pod).owner
         if owner.no_surge:
             return owner.no_surge
         if (label := owner.detach_label) not in pod.labels:
@@ -125,6 +127,8 @@ class Methods:
         if Protection.SHORT in candidate.lifted:
             last = shaky == candidate.workload.ready - 1
             shaky *= last and Protection.DOWNTIME not in candidate.lifted
+        elif short := lacks_replicas(candidate):
+            return short
         detail = f"{shaky} of its other replicas only just became Ready, or restarted"
         return Blocked(Reason.SHORT, detail) if shaky else None
 

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from datetime import timedelta
 
-from rebalancer.autoscaler.drain import SAFE_TO_EVICT, SYSTEM_NAMESPACE
+from rebalancer.autoscaler.drain import SAFE_TO_EVICT
 from rebalancer.cluster.marks import PROTECT, SOAK
 from rebalancer.cluster.memory import Subject
 from rebalancer.cluster.objects import PodOwner
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.workloads import Workload
 from rebalancer.errors import InputError
+from rebalancer.planner.cost.node_kinds import is_system
 from rebalancer.planner.eligibility.candidate import DESCHEDULER, Candidate, asks_for_eviction
 from rebalancer.planner.eligibility.storage import local_data, shared_disk, stateful
 from rebalancer.planner.reasons import Blocked, Reason
@@ -17,7 +18,6 @@ from rebalancer.policy.schema import Protection
 from rebalancer.policy.values import duration_text
 from rebalancer.scheduler.admission import REVISION
 
-SYSTEM_PRIORITY = 2_000_000_000
 _KEEP_UNLESS_FALSE = (PROTECT, "karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict")
 _STAYS_FOR = timedelta(hours=6)
 _MOST_HOPS = 3
@@ -29,15 +29,17 @@ def owner(candidate: Candidate) -> Blocked | None:
         if in_place and workload.controller and Protection.DAEMON_SET in candidate.lifted:
             return None
         return Blocked(Reason.DAEMON_SET, "it is a DaemonSet's pod or a static one")
+    # Nothing would replace such a pod, so it goes only with its node, or once it has failed.
+    may_vanish = candidate.motive.urgent or (in_place and pod.phase == "Failed")
+    vanishes = may_vanish and Protection.BARE in candidate.lifted
     if pod.owner is None:
-        if in_place and pod.phase == "Failed" and Protection.BARE in candidate.lifted:
-            return None
-        return Blocked(Reason.NO_OWNER, "it has no controller")
+        return None if vanishes else Blocked(Reason.NO_OWNER, "it has no controller")
     if workload.controller or pod.finished:
         return None
     named = f"{pod.owner.kind} {pod.owner.name}"
     if pod.owner.api_version in ("", "v1", "apps/v1") and pod.owner.kind != "Job":
-        return Blocked(Reason.NO_OWNER, f"its owner, {named}, is gone or would not replace it")
+        detail = f"its owner, {named}, is gone or would not replace it"
+        return None if vanishes else Blocked(Reason.NO_OWNER, detail)
     return Blocked(Reason.OWNER, f"it belongs to {named}")
 
 
@@ -81,7 +83,9 @@ def singleton(candidate: Candidate) -> Blocked | None:
         why = "its clients reach it at a port of its node"
     elif local := [s.name for s in services if s.spec.external_traffic_policy == "Local"]:
         why = f"Service {local[0]} sends outside traffic to its node alone"
-    elif not services and not any(c.readiness_probe for c in pod.spec.containers):
+    elif services or "Service" in facts.snapshot.missing:
+        return None
+    elif not any(container.readiness_probe for container in pod.spec.containers):
         why = "with no readiness probe and no Service, it may be a worker that must run alone"
     else:
         return None
@@ -106,13 +110,13 @@ def drift(candidate: Candidate) -> Blocked | None:
 
 
 def system(candidate: Candidate) -> Blocked | None:
-    spec = candidate.pod.spec
-    critical = spec.priority >= SYSTEM_PRIORITY or spec.priority_class_name.startswith("system-")
-    if candidate.motive.moves_system or candidate.pod.finished:
+    pod, motive = candidate.pod, candidate.motive
+    if motive.moves_system or pod.finished or not is_system(pod):
         return None
-    if critical or candidate.pod.namespace == SYSTEM_NAMESPACE:
-        return Blocked(Reason.SYSTEM, "system pods move only for a hard rule or to free a node")
-    return None
+    if motive.parts_replicas and sum(p.node == pod.node for p in candidate.workload.pods) > 1:
+        return None
+    detail = "system pods move only for a hard rule, to free a node, or to leave a replica's node"
+    return Blocked(Reason.SYSTEM, detail)
 
 
 def by_policy(candidate: Candidate) -> Blocked | None:
@@ -164,16 +168,20 @@ def recently_moved(candidate: Candidate) -> Blocked | None:
     if candidate.motive.moves_again or facts.onto is not None:
         return None
     for landing in facts.earlier_landings(candidate.workload):
-        if landing.target == pod.node and facts.now < (until := landing.at + _STAYS_FOR):
+        # Packing only ever leaves fewer nodes, so to go on with it is no back-and-forth.
+        goes_on = candidate.motive.frees_node and landing.goal == candidate.motive.name
+        if (
+            not goes_on
+            and landing.target == pod.node
+            and facts.now < (until := landing.at + _STAYS_FOR)
+        ):
             return Blocked(Reason.RECENTLY_MOVED, f"it stays here until {until:%F %H:%M} UTC")
     return None
 
 
 def restless(candidate: Candidate) -> Blocked | None:
     """Bounds a run, whatever the cluster's rules make of each other."""
-    hops = candidate.sim.progress.arrivals.get(candidate.pod.uid, ())
-    packed = candidate.motive.frees_node and any(hop.goal == candidate.motive.name for hop in hops)
-    if len(hops) >= _MOST_HOPS or packed:
+    if len(candidate.sim.progress.arrivals.get(candidate.pod.uid, ())) >= _MOST_HOPS:
         return Blocked(Reason.LIMIT, "it has already been moved in this run")
     return None
 
@@ -181,10 +189,8 @@ def restless(candidate: Candidate) -> Blocked | None:
 def short(candidate: Candidate) -> Blocked | None:
     pod, workload = candidate.pod, candidate.workload
     if pod.ready:
-        ready = candidate.sim.serving(workload) + (not candidate.facts.serves(pod))
-        if ready >= workload.replicas:
-            return None
-        return Blocked(Reason.SHORT, f"only {ready} of its {workload.replicas} replicas are Ready")
+        # A surge takes nothing from a short workload. `Methods` asks again before an eviction.
+        return None if candidate.motive.urgent else lacks_replicas(candidate)
     if not pod.finished and _waits_its_turn(pod, workload):
         return Blocked(
             Reason.SHORT, "it would not be made again until the pods before it are Ready"
@@ -193,6 +199,14 @@ def short(candidate: Candidate) -> Blocked | None:
     if after is not None and candidate.facts.now - pod.ready_changed >= after:
         return None
     return Blocked(Reason.SHORT, "it is not Ready")
+
+
+def lacks_replicas(candidate: Candidate) -> Blocked | None:
+    workload = candidate.workload
+    ready = candidate.sim.serving(workload) + (not candidate.facts.serves(candidate.pod))
+    if ready >= workload.replicas:
+        return None
+    return Blocked(Reason.SHORT, f"only {ready} of its {workload.replicas} replicas are Ready")
 
 
 def _waits_its_turn(pod: Pod, workload: Workload) -> bool:
@@ -206,12 +220,22 @@ def _waits_its_turn(pod: Pod, workload: Workload) -> bool:
 
 
 def young(candidate: Candidate) -> Blocked | None:
-    wait = candidate.pod.created + candidate.settings.min_age - candidate.facts.now
-    if wait > timedelta(0) and candidate.pod.uid not in candidate.sim.progress.arrivals:
-        return Blocked(Reason.YOUNG, f"it may move in {wait // timedelta(minutes=1) + 1} min")
-    return None
+    """A pod that we placed has proved itself already."""
+    pod, facts = candidate.pod, candidate.facts
+    wait = pod.created + candidate.settings.min_age - facts.now
+    if (
+        wait <= timedelta(0)
+        or candidate.motive.urgent
+        or pod.uid in candidate.sim.progress.arrivals
+    ):
+        return None
+    landings = facts.earlier_landings(candidate.workload)
+    if any(one.target == pod.node and one.at >= pod.created for one in landings):
+        return None
+    return Blocked(Reason.YOUNG, f"it may move in {wait // timedelta(minutes=1) + 1} min")
 
 
+# Those that last come before those that pass by themselves.
 PROTECTIONS: tuple[Callable[[Candidate], Blocked | None], ...] = (
     owner,
     itself,
@@ -222,8 +246,8 @@ PROTECTIONS: tuple[Callable[[Candidate], Blocked | None], ...] = (
     singleton,
     system,
     by_policy,
-    rollout,
     drift,
+    rollout,
     unprovable,
     backoff,
     recently_moved,

@@ -1,54 +1,55 @@
 """The protections of pods that keep data: on their node, or in a volume."""
 
-import re
+from collections.abc import Iterator
 
 from rebalancer.autoscaler.drain import SAFE_VOLUMES
 from rebalancer.cluster.pods import Pod
-from rebalancer.cluster.podspec import ZONE, Volume
+from rebalancer.cluster.podspec import ZONE, PodSpec, Volume
+from rebalancer.cluster.scratch import data_paths
 from rebalancer.planner.eligibility.candidate import Candidate
 from rebalancer.planner.facts import Facts
 from rebalancer.planner.reasons import Blocked, Reason
 from rebalancer.scheduler import volumes
-
-_SCRATCH = re.compile(
-    r"[/._-](tmp|temp|scratch|cache|caches)($|[/._-])|^(/var)?/run($|/)|^/var/log($|/)"
-    # Brokers and databases call their data logs too: /kafka-logs, /var/lib/app/log, /data/logs.
-    r"|^(?!.*(data|lib|kafka|db)).*/logs?($|/)"
-)
+from rebalancer.words import some
 
 
 def local_data(candidate: Candidate) -> Blocked | None:
-    pod = candidate.pod
-    for volume in () if pod.finished else pod.spec.volumes:
-        if volume.name in pod.annotations.get(SAFE_VOLUMES, "").split(","):
-            continue
-        if kind := _local_kind(candidate, volume):
-            return Blocked(Reason.LOCAL_DATA, f"its volume {volume.name} is {kind}")
+    for volume, kind, paths in _local_volumes(candidate):
+        where = f", at {some(paths)}" if paths else ""
+        return Blocked(Reason.LOCAL_DATA, f"its volume {volume.name} is {kind}{where}")
     return None
 
 
-def _local_kind(candidate: Candidate, volume: Volume) -> str:
-    spec, workload = candidate.pod.spec, candidate.workload
-    mounts = [
-        mount
-        for container in spec.containers + spec.init_containers
-        for mount in container.volume_mounts
-        if mount.name == volume.name
-    ]
-    if volume.host_path and not all(mount.read_only for mount in mounts):
-        return "a writable hostPath"
-    if claim := volume.persistent_volume_claim:
-        bound = volumes.bound_volume(
-            candidate.facts.snapshot, (candidate.pod.namespace, claim.claim_name)
-        )
-        return "a local volume" if bound and (bound.spec.local or bound.spec.host_path) else ""
-    if not volume.empty_dir or volume.empty_dir.medium == "Memory":
-        return ""
-    declared = workload.controller.spec.template.spec.volumes if workload.controller else (volume,)
-    injected = all(other.name != volume.name for other in declared)
-    scratch = injected or all(_SCRATCH.search(mount.mount_path) for mount in mounts)
-    alone = workload.controller_kind == "StatefulSet" or workload.replicas < 2
-    return "an emptyDir that no other replica stands in for" if alone and not scratch else ""
+def lost_paths(candidate: Candidate) -> list[str]:
+    """The folders whose contents its replacement would not have."""
+    return [path for _, _, paths in _local_volumes(candidate) for path in paths]
+
+
+def _local_volumes(candidate: Candidate) -> Iterator[tuple[Volume, str, list[str]]]:
+    pod, workload, spec = candidate.pod, candidate.workload, candidate.pod.spec
+    for volume in () if pod.finished else spec.volumes:
+        if volume.name in pod.annotations.get(SAFE_VOLUMES, "").split(","):
+            continue
+        if volume.host_path and (paths := _written_paths(spec, volume)):
+            yield volume, "a writable hostPath", paths
+        elif claim := volume.persistent_volume_claim:
+            key = (pod.namespace, claim.claim_name)
+            bound = volumes.bound_volume(candidate.facts.snapshot, key)
+            if bound and (bound.spec.local or bound.spec.host_path):
+                yield volume, "a local volume", []
+        elif volume.empty_dir:
+            declared = (workload.owner.template or pod).spec.volumes
+            if all(other.name != volume.name for other in declared):
+                continue  # a webhook injected it, for a sidecar's own use
+            # Like replicas stand in for each other, unless there is evidence of data.
+            alone = workload.owner.keeps_names or workload.replicas < 2
+            if paths := data_paths(spec, volume, if_unsure=alone):
+                yield volume, "an emptyDir that may hold data", paths
+
+
+def _written_paths(spec: PodSpec, volume: Volume) -> list[str]:
+    mounts = (m for c in spec.containers + spec.init_containers for m in c.volume_mounts)
+    return sorted({m.mount_path for m in mounts if m.name == volume.name and not m.read_only})
 
 
 def shared_disk(candidate: Candidate) -> Blocked | None:
@@ -72,17 +73,15 @@ def stateful(candidate: Candidate) -> Blocked | None:
         return None
     what = volume_text(facts, pod) or share or "it is a StatefulSet's pod"
     return Blocked(
-        Reason.STATEFUL, f"{what}; it moves for a hard rule or, under a PDB, to free a node"
+        Reason.STATEFUL, f"{what}; it moves for a hard rule, or to free a node if a PDB covers it"
     )
 
 
 def _written_share(pod: Pod) -> str:
-    spec = pod.spec
-    for volume in spec.volumes:
-        if (source := volume.inline_share) and not source.read_only:
-            mounts = (m for c in spec.containers + spec.init_containers for m in c.volume_mounts)
-            if any(mount.name == volume.name and not mount.read_only for mount in mounts):
-                return f"it is the only writer of its volume {volume.name}"
+    for volume in pod.spec.volumes:
+        source = volume.inline_share
+        if source and not source.read_only and _written_paths(pod.spec, volume):
+            return f"it is the only writer of its volume {volume.name}"
     return ""
 
 

@@ -24,7 +24,7 @@ from rebalancer.scheduler.nodes import Mask, fair_share, holding
 
 
 class ReplicasApart(PerPodGoal):
-    motive = Motive(name="apart", title="Keep replicas apart")
+    motive = Motive(name="apart", title="Keep replicas apart", parts_replicas=True)
 
     @staticmethod
     def guard(cost: PlacementCost) -> Mask | None:
@@ -58,7 +58,7 @@ class ReplicasApart(PerPodGoal):
                 nodes = nodes | (others > others[kept].min(initial=2**30) + itself)
         for rule in spread.declared(state, live, Presence.STAYING, hard=False):
             nodes = nodes | (rule.overfull(kept) & self._settings.soft_spread)
-        return self._pods_on(nodes, workload)
+        return self.pods_on(nodes, workload)
 
     def complaint(self, cost: PlacementCost) -> Complaint | None:
         source = cost.source
@@ -79,7 +79,8 @@ class ReplicasApart(PerPodGoal):
             wanted &= ~self._awaiting_window
         if wanted.any() and is_skewed_by_jobs(cost, broken, lambda s: s.crowds):
             return None
-        problem = f"{together} of its {replicas} replicas share the node; {cost.share} is fair"
+        problem = f"{together} of its {replicas} replicas share the node"
+        problem += f"; the aim is at most {cost.share} a node"
         return Complaint(broken[0].text or problem, wanted) if wanted.any() else None
 
     @cached_property

@@ -8,10 +8,11 @@ from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.workloads import Workload
 from rebalancer.planner.cost.placement_cost import PlacementCost
 from rebalancer.planner.eligibility.gate import settings_of
+from rebalancer.planner.facts import Facts
 from rebalancer.planner.goals.mover import Mover
 from rebalancer.planner.motive import Motive
 from rebalancer.planner.placement.proposal import Proposal
-from rebalancer.planner.plan import Refusal
+from rebalancer.planner.plan import Advice, Refusal
 from rebalancer.planner.reasons import Blocked, Wait
 from rebalancer.policy.schema import Profile
 from rebalancer.scheduler.nodes import Mask
@@ -29,8 +30,9 @@ class Goal(ABC):
         self.refusals: dict[str, Refusal] = {}  # by the pod's uid, or the node's name
 
     @classmethod
-    def is_on(cls, profile: Profile) -> bool:
-        return settings_of(profile, cls.motive).enabled
+    def profiles(cls, facts: Facts) -> Sequence[Profile]:
+        """Those that turn it on."""
+        return [p for p in facts.policy.effective_profiles if settings_of(p, cls.motive).enabled]
 
     @classmethod
     def for_profiles(cls, movers: Sequence[Mover]) -> list[Self]:
@@ -54,6 +56,14 @@ class Goal(ABC):
 
     def suspend(self) -> None:  # noqa: B027
         """Leaves in `sim.progress` what must outlast a new look at the cluster."""
+
+    def awaited(self) -> list[Pod]:
+        """Pending pods that should be bound once the moves under way have ended."""
+        return []
+
+    def advice(self) -> list[Advice]:
+        """What a person could change to let it do more. Asked once it has nothing left."""
+        return []
 
     def reset(self) -> None:
         self.refusals = {}

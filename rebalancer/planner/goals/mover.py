@@ -22,13 +22,30 @@ class Mover:
     placer: Placer
     guards: tuple[Guard, ...]  # of the goals that this one must not harm
 
-    def targets(self, cost: PlacementCost) -> Mask:
+    def targets(self, cost: PlacementCost, *, with_followers: bool = False) -> Mask:
         """The nodes in scope where the pod makes nothing that matters more any worse."""
-        nodes = cost.harmless(self.gate.motive) & self.gate.reach.targets
+        nodes = (
+            cost.harmless(self.gate.motive, with_followers=with_followers) & self.gate.reach.targets
+        )
         for guard in self.guards:
             if (allowed := guard(cost)) is not None:
                 nodes &= allowed
         return nodes
+
+    def place_among_reserved(
+        self, eligible: Eligibility, cost: PlacementCost, wanted: Mask, why: str
+    ) -> Proposal | Blocked | Wait:
+        """Takes room that is reserved for another pod only if it has to."""
+        sim = self.gate.sim
+        free = sim.unreserved(sim.size(cost.pod), sim.state.staying)
+        if (own := sim.reservations.get(cost.pod)) is not None:
+            free[own] = True
+        result = self.placer.place(eligible, cost, wanted & free, why)
+        if isinstance(result, Blocked) and (wanted & ~free).any():
+            result = self.placer.place(eligible, cost, wanted, why)
+        if isinstance(result, Proposal):
+            result.acceptable = wanted
+        return result
 
     def anywhere(self, pod: Pod, why: str) -> Proposal | Blocked | Wait:
         """A move to any harmless node."""

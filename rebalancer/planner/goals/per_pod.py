@@ -107,7 +107,7 @@ class PerPodGoal(Goal):
             in_vain.append((wanted, result))
         return result
 
-    def _pods_on(self, nodes: Mask, workload: Workload) -> list[Pod]:
+    def pods_on(self, nodes: Mask, workload: Workload) -> list[Pod]:
         index = self.sim.table.index
         if not np.count_nonzero(nodes.take(self.sim.homes(workload))):
             return []

@@ -8,8 +8,10 @@ from rebalancer.planner.eligibility.methods import Methods
 from rebalancer.planner.goals.apart import ReplicasApart
 from rebalancer.planner.goals.balance.goal import EvenLoad
 from rebalancer.planner.goals.consolidate.goal import Consolidation
+from rebalancer.planner.goals.drain.goal import Drain
 from rebalancer.planner.goals.goal import Goal
 from rebalancer.planner.goals.mover import Mover
+from rebalancer.planner.goals.pending.goal import MakeRoom
 from rebalancer.planner.goals.preferences import Preferences
 from rebalancer.planner.goals.retire import Retirement
 from rebalancer.planner.goals.rules import HardRules
@@ -17,7 +19,9 @@ from rebalancer.planner.placement.placer import Placer
 from rebalancer.planner.simulation import Simulation
 
 GOALS: tuple[type[Goal], ...] = (
+    Drain,
     HardRules,
+    MakeRoom,
     Preferences,
     Consolidation,
     ReplicasApart,
@@ -39,16 +43,15 @@ def set_up(sim: Simulation, ranking: Sequence[type[Goal]] = GOALS) -> Iterator[G
 
 
 def gates(sim: Simulation) -> Iterator[Gate]:
-    """Of every goal that is on, whether or not the cluster gives it work."""
+    """Of every goal that is on and could move a pod whose node stays."""
     methods, limiter = Methods(sim), Limiter(sim)
-    for goal in GOALS:
+    for goal in (goal for goal in GOALS if not goal.motive.urgent):
         yield from _gates_of(goal, sim, methods, limiter)
 
 
 def _gates_of(
     goal: type[Goal], sim: Simulation, methods: Methods, limiter: Limiter
 ) -> Iterator[Gate]:
-    only = sim.facts.request.only
-    for profile in sim.facts.policy.effective_profiles:
-        if goal.is_on(profile) and (not only or goal.motive.name in only):
+    if not (only := sim.facts.request.only) or goal.motive.name in only:
+        for profile in goal.profiles(sim.facts):
             yield Gate(sim, methods, limiter, profile, goal.motive)

@@ -1,10 +1,11 @@
 """The opt-in goal `retire`: replaces pods that are old, keep restarting, or have failed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from functools import cached_property
 
 from rebalancer.cluster.pods import Pod
+from rebalancer.planner.facts import Facts
 from rebalancer.planner.goals.goal import Goal
 from rebalancer.planner.goals.retire_rules import retirement
 from rebalancer.planner.motive import Motive
@@ -25,8 +26,8 @@ class Retirement(Goal):
     )
 
     @classmethod
-    def is_on(cls, profile: Profile) -> bool:
-        return super().is_on(profile) and bool(profile.goals.retire.rules)
+    def profiles(cls, facts: Facts) -> Sequence[Profile]:
+        return [profile for profile in super().profiles(facts) if profile.goals.retire.rules]
 
     def moves(self) -> Iterator[Proposal]:
         for pod, why in self._due:

@@ -58,7 +58,7 @@ class HardRules(PerPodGoal):
                 found.append(pod)
         first = workload.pods[0]
         if first.spec.affinity or first.spec.topology_spread_constraints:
-            found += self._pods_on(self._at_odds(first), workload)
+            found += self.pods_on(self._at_odds(first), workload)
         return list(dict.fromkeys(found)) if found else found
 
     def complaint(self, cost: PlacementCost) -> Complaint | None:

@@ -1,4 +1,4 @@
-"""Turns a set of acceptable nodes into a landing: unaided, with soft taints, or with retries."""
+"""Turns a set of acceptable nodes into a landing: unaided, pinned, with taints or with retries."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from rebalancer.planner.eligibility.candidate import Candidate
 from rebalancer.planner.eligibility.gate import Eligibility
 from rebalancer.planner.eligibility.methods import Methods
 from rebalancer.planner.move import Caution
-from rebalancer.planner.placement import retries, taints
+from rebalancer.planner.placement import pins, retries, taints
 from rebalancer.planner.placement.misfits import SAMPLED, bad_landing, no_fit
 from rebalancer.planner.placement.proposal import Landing, Proposal, presence_of
 from rebalancer.planner.plan import Method
@@ -46,6 +46,8 @@ class Placer:
         """`wanted` are the nodes that serve the goal. In a fork, no move has to wait."""
         sim, candidate, real = self._sim, eligible.candidate, not self._sim.forked
         acceptable = wanted & runnable(sim, cost.pod)
+        if real and pins.is_key_taken(candidate):
+            return Wait()
         result: Landing | Blocked | Wait = Wait()
         prediction = None
         for way in self._ways(eligible, cost.eligible):
@@ -69,20 +71,25 @@ class Placer:
         assert not isinstance(result, Landing)
         return result
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether a pod can be sent to any node that it fits, whatever the scheduler prefers."""
+        return self._sim.facts.pins
+
     def is_precise(self, nodes: Mask | None = None) -> bool:
         """Whether a pod can be sent to any one of these nodes, or of all.
 
         If not, what fails for one pod will mostly fail for the next, and is not worth trying.
         """
         count = self._sim.table.count if nodes is None else np.count_nonzero(nodes)
-        return bool(count <= self._scheduler.sample)
+        return self.is_exact or bool(count <= self._scheduler.sample)
 
     def imprecision(self, detail: str) -> Blocked:
         return Blocked(Reason.BAD_LANDING, f"{SAMPLED}, and {detail}")
 
     def reaches_easily(self, nodes: Mask) -> bool:
         """Whether pods get to these nodes without many taints or tries."""
-        return self._scheduler.sees_evenly(nodes)
+        return self.is_exact or self._scheduler.sees_evenly(nodes)
 
     def always_offers(self, count: int, nodes: Mask, eligible: Mask) -> bool:
         """Whether the scheduler has that many of `nodes` to choose from, whenever it chooses."""
@@ -95,6 +102,9 @@ class Placer:
 
     def _ways(self, eligible: Eligibility, nodes: Mask) -> Iterator[_Way]:
         motive = eligible.candidate.motive
+        if pins.can_pin(eligible.candidate):
+            yield from map(_Way, eligible.methods)
+            return
         early = motive.wants_best_node
         if motive.frees_node and self._scheduler.samples:
             # There are thousands of these moves, and only a rare sample calls for many taints.
@@ -120,6 +130,8 @@ class Placer:
         if motive.frees_node and sim.facts.taintable[cost.source]:
             tainted = tainted.copy()
             tainted[cost.source] = True
+        if pins.can_pin(candidate):
+            return self._pin(candidate, cost, prediction, good, tainted, ideal)
         if way.tries > 1:
             landing = retries.retry(candidate, prediction, good, tainted, way.tries)
             return landing or bad_landing(sim, prediction, good, tainted)
@@ -131,6 +143,26 @@ class Placer:
         if not (steered := steered or taints.steer_to_good(sim, prediction, good, tainted, most)):
             return bad_landing(sim, prediction, good, tainted)
         return Landing(prediction.draw(steered[0], sim.progress.moves[()]), steered[1], steered[0])
+
+    def _pin(
+        self,
+        candidate: Candidate,
+        cost: PlacementCost,
+        prediction: Prediction,
+        good: Mask,
+        tainted: Mask,
+        ideal: Ideal | None,
+    ) -> Landing:
+        """Unless the scheduler would choose as well by itself."""
+        sim = self._sim
+        best = cost.best(ideal(good) if ideal else good)
+        if (likely := taints.unaided(prediction, best, good, tainted)) is not None:
+            return Landing(prediction.draw(tainted, sim.progress.moves[()]), likely, tainted)
+        if (reserved := sim.reservations.get(cost.pod)) is not None and best[reserved]:
+            best = sim.table.named([sim.table.names[reserved]])
+        elif self.caution.nodes and (calm := best & ~sim.table.named(self.caution.nodes)).any():
+            best = calm
+        return pins.pin(candidate, prediction, best, tainted)
 
     def _is_busy(self, eligible: Eligibility, way: _Way) -> bool:
         """The gate has answered only for one try of the first method."""

@@ -17,6 +17,7 @@ class Landing:
     tainted: Mask  # every node that carries our soft taint meanwhile
     tries: int = 1  # how many new pods may be made, until one lands on a node of `sought`
     sought: Mask | None = None
+    pinned: bool = False
 
 
 @dataclass(slots=True)
@@ -26,6 +27,7 @@ class Proposal:
     method: Method = Method.EVICT
     landing: Landing | None = None  # None: no replacement is expected
     acceptable: Mask | None = None
+    awaits_node: bool = False  # with no landing: its replacement may be Pending for a while
     holds: bool = False  # its node is to carry our hold
 
 

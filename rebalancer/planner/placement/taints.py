@@ -15,6 +15,13 @@ _DRIFT = 3
 Steered = tuple[Mask, Mask]  # the nodes that carry our taint, and the likely landings then
 
 
+def unaided(prediction: Prediction, best: Mask, good: Mask, tainted: Mask) -> Mask | None:
+    """The likely landings, if they are all among the best, and no bad node comes close."""
+    if np.count_nonzero((likely := prediction.likely(tainted)) & ~best):
+        return None
+    return None if np.count_nonzero(prediction.likely(tainted, _DRIFT) & ~good) else likely
+
+
 def steer_to_good(
     sim: Simulation, prediction: Prediction, good: Mask, tainted: Mask, most: int
 ) -> Steered | None:

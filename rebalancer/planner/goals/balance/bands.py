@@ -76,7 +76,8 @@ class AroundMean(Band):
         return result
 
     def problem(self, source: int) -> str:
-        return f"the node is at {self.level[source]:.0f}%, and the mean is {self._mean:.0f}%"
+        level = self.level[source]
+        return f"the node would be at {level:.0f}%, against a mean of {self._mean:.0f}%"
 
 
 class BetweenThresholds(Band):

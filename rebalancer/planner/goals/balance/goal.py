@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from rebalancer.autoscaler.taints import is_lasting
 from rebalancer.cluster.pods import Pod
-from rebalancer.cluster.quantities import CPU, MEMORY
+from rebalancer.cluster.quantities import CPU, MEMORY, PODS
 from rebalancer.cluster.usage import QUERY
 from rebalancer.planner.cost.load import Gauge
 from rebalancer.planner.cost.placement_cost import PlacementCost
@@ -51,7 +51,9 @@ class EvenLoad(Goal):
         sim = self.sim
         self._settings = settings = mover.gate.profile.goals.balance
         self._by_usage = settings.source != "requests"
-        named = {"requests": [], "metrics": [CPU, MEMORY], "prometheus": [QUERY]}[settings.source]
+        named = {"requests": [CPU, MEMORY, PODS], "metrics": [CPU, MEMORY], "prometheus": [QUERY]}[
+            settings.source
+        ]
         if settings.thresholds and settings.source != "prometheus":
             named = sorted(settings.thresholds.high)
         self._gauge = Gauge(sim.state, named, sim.readings if self._by_usage else None)

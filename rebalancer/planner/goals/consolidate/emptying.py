@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from rebalancer.cluster.pods import Pod
 from rebalancer.planner.cost import violations
+from rebalancer.planner.cost.followers import anchors
 from rebalancer.planner.cost.placement_cost import PlacementCost
 from rebalancer.planner.goals.consolidate.plenty import PlentyOfRoom
 from rebalancer.planner.goals.consolidate.problem import is_last_node, keeps_apart
@@ -12,7 +13,7 @@ from rebalancer.planner.goals.step import Obstacle, Step
 from rebalancer.planner.placement.misfits import no_fit
 from rebalancer.planner.placement.proposal import Proposal
 from rebalancer.planner.reasons import Blocked, Wait
-from rebalancer.scheduler.filters import feasible
+from rebalancer.scheduler import filters
 from rebalancer.scheduler.nodes import Mask
 
 
@@ -23,13 +24,29 @@ class Emptying:
         self.selection, self._sim = selection, selection.sim
         self.accepted = accepted  # the nodes that have passed their last simulation
         self.reservations = {p.uid: self._sim.table.names[n] for p, n in selection.targets.items()}
+        self._anchors: dict[Pod, Pod] = {}  # by follower
+        self._displaced = {pod for pods in selection.displaced.values() for pod in pods}
         self._plenty = PlentyOfRoom(selection)
 
     def leaving(self, node: int) -> list[Pod]:
-        """The pods that we must move: first those that need devices, and then the largest."""
-        selection = self.selection
+        """The pods that we must move for it, in order.
+
+        Those that make room on other nodes are first, and then those that need devices or are
+        large. A pod that must share another's node comes straight after that one.
+        """
+        selection, state = self.selection, self._sim.state
         pods = [p for p in selection.tenants(node) if not selection.stays_for_autoscaler(p)]
-        return sorted(pods, key=lambda pod: (-len(pod.requests), -pod.requests.get("cpu", 0)))
+        pods.sort(key=lambda pod: (-len(pod.requests), -pod.requests.get("cpu", 0)))
+        if followers := anchors(self._sim, selection.tenants(node)):
+            self._anchors |= followers
+            groups = (
+                [a, *(p for p in followers if followers[p] is a)]
+                for a in pods
+                if a not in followers
+            )
+            pods = [pod for group in groups for pod in group]
+        displaced = selection.displaced.get(node, ()) if pods else ()
+        return [p for p in displaced if p in state.residents[self._sim.node_of(p)]] + pods
 
     def step(self, pods: Sequence[Pod]) -> Step:
         return Step(self._sim, pods, self._propose)
@@ -65,7 +82,7 @@ class Emptying:
         for pod in pods:
             cost, kept = PlacementCost(sim, pod), sim.facts.usable & ~sim.idle
             with sim.state.vacating(pod, cost.source, None):
-                if not (room := feasible(sim.state, cost.replacement) & kept).any():
+                if not (room := filters.feasible(sim.state, cost.replacement) & kept).any():
                     return Obstacle(pod, no_fit(cost, kept))
             own = sim.reservations.get(pod)
             sim.suppose(pod, own if own is not None and room[own] else int(room.argmax()))
@@ -73,26 +90,50 @@ class Emptying:
 
     def _propose(self, pod: Pod) -> Proposal | Blocked | Wait:
         sim, selection = self._sim, self.selection
-        if isinstance(cleared := selection.clear(pod), Blocked):
+        displaced = pod in self._displaced
+        if isinstance(cleared := selection.clear(pod, displaced=displaced), Blocked):
             return cleared
         mover, eligible = cleared
-        if not sim.forked and (hindrance := mover.gate.hindrance(eligible)):
+        if not sim.forked and (hindrance := mover.gate.hindrance(eligible) or self._not_yet(pod)):
             return hindrance
         cost = PlacementCost(sim, pod)
-        wanted = self._spread_out(cost, mover.targets(cost))
-        unreserved = sim.unreserved(sim.size(pod), sim.state.staying)
-        if (own := sim.reservations.get(pod)) is not None:
-            unreserved[own] = True
-        why = "to free the node"
+        followers = [other for other, anchor in self._anchors.items() if anchor is pod]
+        together = bool(followers) or pod in self._anchors
+        wanted = self._spread_out(cost, mover.targets(cost, with_followers=together))
+        for other in followers:
+            wanted = wanted & filters.eligible(sim.state, sim.replacement(other))
+        if followers:
+            size = sum(map(sim.size, followers), sim.size(pod))
+            wanted &= filters.fits(sim.state.allocatable - sim.state.requested, size)
+        why = (
+            "to make room for a pod of a node that is being freed"
+            if displaced
+            else "to free the node"
+        )
         if not selection.whole_nodes:
             gathered = ", ".join(mover.gate.profile.goals.consolidate.resources)
             why = f"to gather {gathered} on fewer nodes"
-        result = mover.placer.place(eligible, cost, wanted & unreserved, why)
-        if isinstance(result, Blocked) and (wanted & ~unreserved).any():
-            result = mover.placer.place(eligible, cost, wanted, why)  # a begun node comes first
+        result = mover.place_among_reserved(eligible, cost, wanted, why)
         if isinstance(result, Proposal):
-            result.holds, result.acceptable = selection.whole_nodes, wanted
+            result.holds = selection.whole_nodes and not displaced
         return result
+
+    def _not_yet(self, pod: Pod) -> Wait | None:
+        """It waits for the pod that it follows, and for one that is to make room for it."""
+        sim, departures = self._sim, self._sim.progress.departures
+        anchor, target = self._anchors.get(pod), sim.reservations.get(pod)
+        group = (
+            [anchor, *(p for p, first in self._anchors.items() if first is anchor)]
+            if anchor
+            else [pod]
+        )
+        ahead = group[: group.index(pod)]
+        if self._displaced and pod not in self._displaced:
+            for other in self.selection.displaced.get(sim.node_of(pod), ()):
+                if other.uid in sim.flight.moves and sim.node_of(other) == target:
+                    return Wait()
+                ahead.append(other)
+        return None if all(other.uid in departures for other in ahead) else Wait()
 
     def _spread_out(self, cost: PlacementCost, nodes: Mask) -> Mask:
         """Those that keep its workload on two nodes and zones, and its zone spread."""

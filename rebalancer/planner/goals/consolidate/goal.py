@@ -8,6 +8,7 @@ import numpy as np
 
 from rebalancer.autoscaler.drain import THRESHOLD, utilisation
 from rebalancer.cluster.pods import Pod
+from rebalancer.planner.goals.consolidate.advice import advise
 from rebalancer.planner.goals.consolidate.emptying import Emptying
 from rebalancer.planner.goals.consolidate.selection import Selection
 from rebalancer.planner.goals.goal import Goal
@@ -16,12 +17,15 @@ from rebalancer.planner.goals.step import Obstacle
 from rebalancer.planner.handover import is_emptied
 from rebalancer.planner.motive import Motive
 from rebalancer.planner.placement.proposal import Proposal
+from rebalancer.planner.plan import Advice
 from rebalancer.planner.reasons import Reason
 from rebalancer.planner.simulation import Phase
 
 _SIMULATED_AHEAD = 500  # pods, before the first move: a choice that changes later moves pods twice
 _MOST_CHOICES = 4  # in a row, while the simulation turns down some of the chosen nodes
 _MOST_TRIED_ALONE = 30  # of the nodes that it has turned down
+# Another run will go on with a node that this one may not.
+_HOLD_STAYS = (Reason.WINDOW, Reason.OUT_OF_SCOPE, Reason.LIMIT, Reason.NOT_AGREED)
 
 
 class Consolidation(Goal):
@@ -68,7 +72,7 @@ class Consolidation(Goal):
         sim = self.sim
         if self._finished:
             return
-        if self._other_moves != self._chosen_after:
+        if self._other_moves != self._chosen_after or sim.reserved_by != self.motive.name:
             if sim.flight:
                 self.waiting = True
                 return
@@ -77,7 +81,11 @@ class Consolidation(Goal):
         assert choice
         pending: list[Pod] = []  # the pods still to leave the nodes that are begun
         for node in choice.selection.order:
-            if not sim.to_free[node] or (sim.draining[node] and not sim.occupants[node]):
+            if (
+                not sim.to_free[node]
+                or node in self._obstacles
+                or (sim.draining[node] and not sim.occupants[node])
+            ):
                 continue
             if not (pods := choice.leaving(node)):
                 self._hand_over(choice, node)
@@ -104,6 +112,12 @@ class Consolidation(Goal):
                 progress.to_free = [names[node] for node in nodes]
                 progress.reservations = choice.reservations
 
+    def advice(self) -> list[Advice]:
+        if not self._choice or not (selection := self._choice.selection).whole_nodes:
+            return []
+        nodes = [node for node in self._staying(selection) if selection.could_go(node)]
+        return advise(self._movers, selection, nodes)
+
     @property
     def _other_moves(self) -> int:
         moves = self.sim.progress.moves
@@ -121,13 +135,13 @@ class Consolidation(Goal):
             if self._has_work():
                 return
             self._obstacles = {other: why for other, why in failed.items() if other != node}
-            self._passes(self._select(only=node))
+            self._passes(self._select(only=[node]))
             failed = failed | self._obstacles if node in self._obstacles else self._obstacles
         if not self._has_work() and failed:
             self._obstacles = failed
             self._passes(self._select())
 
-    def _select(self, only: int | None = None) -> Emptying:
+    def _select(self, only: list[int] | None = None) -> Emptying:
         sim, accepted = self.sim, self._choice.accepted if self._choice else set()
         self._choice = None  # it is large, so it goes before the next is made
         sim.set_phase(~sim.draining, Phase.KEPT)
@@ -136,11 +150,11 @@ class Consolidation(Goal):
         chosen[selection.order] = True
         for node in (sim.draining & ~chosen).nonzero()[0].tolist():
             found = selection.obstacle(node)
-            waits = found and found.why.reason in (Reason.WINDOW, Reason.OUT_OF_SCOPE)
+            waits = (found and found.why.reason in _HOLD_STAYS) or self.facts.pool_of[node].doubt
             if not (waits or self.facts.snapshot.paused or is_emptied(sim, node)):
                 sim.release(node)
         sim.set_phase(chosen & ~sim.draining, Phase.CANDIDATE)
-        sim.reserve(selection.targets)
+        sim.reserve(selection.targets, by=self.motive.name)
         self._choice = Emptying(selection, accepted & set(selection.order))
         return self._choice
 
@@ -169,7 +183,7 @@ class Consolidation(Goal):
 
     def _accept(self, choice: Emptying, node: int, pending: list[Pod]) -> bool:
         """A node is freed whole or not begun."""
-        limit = self.gate.over_limit(pending + choice.leaving(node))
+        limit = self.gate.cannot_begin(choice.leaving(node), after=pending)
         obstacle = Obstacle(None, limit) if limit else choice.simulate(node, after=pending)
         self._give_up(choice, node, obstacle)
         if not obstacle:
@@ -180,19 +194,37 @@ class Consolidation(Goal):
         if obstacle:
             self._obstacles[node] = obstacle
             choice.accepted.discard(node)
-            self.sim.unreserve(choice.selection.tenants(node))
-            self.sim.release(node)
+            if not (self.sim.draining[node] and obstacle.why.reason in _HOLD_STAYS):
+                self.sim.unreserve(choice.selection.tenants(node))
+                self.sim.release(node)
 
     def _explain(self, selection: Selection) -> None:
         """Says what holds each underused node of an autoscaled pool."""
-        sim, state = self.sim, self.sim.state
+        for node in self._staying(selection):
+            used, name = self._utilisation(node), self.sim.table.names[node]
+            if used >= THRESHOLD and node not in self._obstacles:
+                # A node that must stay is the first to be filled, which must not hide why it stays.
+                pinned = (found := selection.obstacle(node)) and found.pod
+                if not pinned or self._utilisation(node, without_arrivals=True) >= THRESHOLD:
+                    continue
+            first = self._obstacles.get(node) or selection.why_it_stays(node)
+            for pod, why in (first, *(selection.blockers(node) if first.pod else ())):
+                self.refuse(pod or name, f"the node would be {used:.0%} used after the plan", why)
+
+    def _staying(self, selection: Selection) -> Iterator[int]:
+        """The autoscaled nodes in scope that are still in use."""
+        sim = self.sim
         in_scope = np.logical_or.reduce([mover.gate.reach.sources for mover in self._movers])
-        for node in (in_scope & ~sim.idle & (sim.occupants > 0)).nonzero()[0].tolist():
-            pool, name = self.facts.pool_of[node], sim.table.names[node]
-            if not pool.autoscaled or pool.karpenter or not selection.tenants(node):
-                continue
-            requested = dict(zip(state.resources, state.staying[:, node].tolist(), strict=True))
-            used = utilisation(sim.table.nodes[node], requested)
-            if used < THRESHOLD or node in self._obstacles:
-                pod, blocked = self._obstacles.get(node) or selection.why_it_stays(node)
-                self.refuse(pod or name, f"the node is {used:.0%} used, and stays", blocked)
+        for node in (in_scope & (sim.occupants > 0)).nonzero()[0].tolist():
+            pool = self.facts.pool_of[node]
+            emptied = sim.to_free[node] and is_emptied(sim, node)
+            if pool.autoscaled and not pool.karpenter and selection.tenants(node) and not emptied:
+                yield node
+
+    def _utilisation(self, node: int, *, without_arrivals: bool = False) -> float:
+        sim, requested = self.sim, self.sim.state.staying[:, node]
+        for pod in sim.tenants(node) if without_arrivals else ():
+            if pod.uid in sim.progress.arrivals:
+                requested = requested - sim.state.vector(pod.requests)
+        amounts = dict(zip(sim.state.resources, requested.tolist(), strict=True))
+        return utilisation(sim.table.nodes[node], amounts)

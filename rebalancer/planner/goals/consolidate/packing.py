@@ -23,6 +23,8 @@ from rebalancer.scheduler.nodes import Floats, Ints, Mask, fair_share, holding
 
 _BULKY = 0.2  # of a node: such a pod is fitted tightly, and smaller ones are spread
 _SEARCH_UP_TO = 500  # nodes to choose from; among more, a good order is enough
+_DISPLACE_UP_TO = 200  # nodes to choose from; among more, there is room enough without
+_MOST_DISPLACED, _HOSTS_TRIED = 2, 3  # for one freed node, and for one of its pods
 _MOST_PLACEMENTS = 15_000
 _MANY_PODS = 10  # on a node: with so many, the pods are small and sums decide
 _EASY_SEARCH = 10  # an easy problem gets that fraction of the placements
@@ -47,11 +49,12 @@ class _Choice:
     freed: dict[int, None] = field(default_factory=dict)
     targets: dict[Pod, int] = field(default_factory=dict)
     guests: dict[int, tuple[PackingPod, ...]] = field(default_factory=dict)
+    displaced: dict[int, tuple[Pod, ...]] = field(default_factory=dict)  # for each freed node
     worth: tuple[float, float] = (0, 0)  # the saving, and minus the moves
 
     def copy(self) -> "_Choice":
         arrays = (self.free, self.slack, self.kept, self.spare_nodes, self.left)
-        tables = (self.freed, self.targets, self.guests)
+        tables = (self.freed, self.targets, self.guests, self.displaced)
         return _Choice(*(part.copy() for part in arrays + tables), self.worth)  # type: ignore[call-arg, arg-type]
 
 
@@ -69,7 +72,6 @@ class Packing:
         self._rates[scarce] = 1 / np.maximum(problem.capacity[scarce].sum(axis=1), 1)
         self._classes: dict[int, Mask] = {}
         self._placements = 0
-        self._untried: set[int] = set()
         self._obstacles: dict[int, PackingPod | Shortage] = {}
 
     @property
@@ -80,30 +82,37 @@ class Packing:
     def targets(self) -> dict[Pod, int]:
         return self._now.targets
 
+    @property
+    def displaced(self) -> dict[int, tuple[Pod, ...]]:
+        """By freed node, the pods that leave kept nodes to make room for its own."""
+        return self._now.displaced
+
     def obstacle(self, node: int) -> PackingPod | Shortage:
         """What keeps the node: a pod with no room, or a shortage."""
-        if node in self._untried:
-            self._free(node)
         return self._obstacles.get(node, Shortage.CEILING)
+
+    def has_room_for(self, node: int) -> bool:
+        now = self._now
+        room = now.slack[:2] @ now.kept - now.slack[:2, node] * now.kept[node]
+        needed = sum(pod.counted[:2] for pod in self.problem.pods(node))
+        return bool(now.spare_nodes[self.problem.groups[node]] > 0 and (room >= needed).all())
 
     def free_in_turn(self, nodes: list[int], hints: Hints = None) -> bool:
         """Frees as many as will go, in order. Returns whether the sums had allowed more."""
         shunned, shortfall = self._likely_to_go(nodes), False
         for node in nodes:
-            if node not in self._now.freed and not self._free(node, shunned, hints):
+            if node in self._now.freed or self._free(node, shunned, hints):
+                continue
+            if not (hints and self._free_by_displacing(node, hints)):
                 shortfall |= bool(shunned[node])
                 shunned[node] = False
         return shortfall
 
-    def choose(self, nodes: list[int], moves: Ints, pinned: set[int]) -> None:
-        """Frees the best set of `nodes` that it finds. `moves` estimates what each would take.
-
-        Those known to be `pinned` are not looked at.
-        """
-        problem, self._untried = self.problem, pinned
-        searching = len(nodes) <= _SEARCH_UP_TO
-        nodes = self._best_order([node for node in nodes if node not in pinned], moves)
-        fixed = set(self._now.freed)
+    def choose(self, nodes: list[int], moves: Ints) -> None:
+        """Frees the best set of `nodes` that it finds. `moves` estimates what each would take."""
+        problem, searching = self.problem, len(nodes) <= _SEARCH_UP_TO
+        nodes = self._best_order(nodes, moves)
+        start, fixed = self._now.copy(), set(self._now.freed)
         shortfall = self.free_in_turn(nodes)
         if searching and len(self._now.freed) > len(fixed):
             self._improve([node for node in nodes if not problem.pinned(node)], fixed, shortfall)
@@ -112,6 +121,64 @@ class Packing:
             for node in nodes:
                 if node not in self._now.freed:
                     self._free(node)
+        if len(nodes) <= _DISPLACE_UP_TO:
+            self._try_displacing(nodes, start)
+
+    def _try_displacing(self, nodes: list[int], start: _Choice) -> None:
+        """Goes on from the choice, and also starts again, now letting pods leave kept nodes."""
+        best, obstacles = self._now, self._obstacles
+        for origin in (best, start):
+            self._now, self._obstacles = origin.copy(), dict(obstacles)
+            for node in nodes:
+                if node not in self._now.freed and not self._free(node):
+                    self._free_by_displacing(node)
+            if self._now.displaced and self._now.worth > best.worth:
+                best, obstacles = self._now, self._obstacles
+        self._now, self._obstacles = best, obstacles
+
+    def _free_by_displacing(self, node: int, hints: Hints = None) -> bool:
+        """After `_free` has failed for want of room for one pod. It cannot be taken back."""
+        before, displaced = self._now, list[Pod]()
+        while (
+            isinstance(stuck := self._obstacles[node], PackingPod)
+            and len(displaced) < _MOST_DISPLACED
+        ):
+            self._now = self._now.copy()
+            if not (pod := self._displace(stuck, node)):
+                break
+            displaced.append(pod)
+            if self._free(node, None, hints):
+                now = self._now
+                now.displaced[node] = (*displaced,)
+                now.worth = (now.worth[0], now.worth[1] - len(displaced))
+                return True
+        self._now = before
+        return False
+
+    def _displace(self, stuck: PackingPod, node: int) -> Pod | None:
+        """Moves a pod off one of the kept nodes on which `stuck` most nearly fits."""
+        now, problem = self._now, self.problem
+        hosts = self._apart(stuck, now.kept & stuck.allowed, now.kept)[0] & ~fits(
+            now.free, stuck.size
+        )
+        hosts[node] = False
+        at = hosts.nonzero()[0]
+        missing = (
+            np.maximum(stuck.size[:, None] - now.free[:, at], 0) * self._per_unit[:, at]
+        ).sum(axis=0)
+        for host in at[missing.argsort(kind="stable")[:_HOSTS_TRIED]].tolist():
+            shunned = ~now.kept
+            shunned[[node, host]] = True
+            for item in sorted(problem.pods(host), key=lambda one: self._rates @ one.size):
+                enough = (now.free[:, host] + item.size >= stuck.size).all()
+                if not enough or item.pod in now.targets or round(item.moves) != 1:
+                    continue
+                target = self._target(item, shunned, None)
+                if target >= 0 and not shunned[target] and problem.may_move(item.pod):
+                    self._reserve(item, target)
+                    self._load(host, -item.size, -item.counted)
+                    return item.pod
+        return None
 
     def _best_order(self, nodes: list[int], moves: Ints) -> list[int]:
         """The dearest for their size first or, if that saves more, for what is scarcest."""
@@ -193,6 +260,9 @@ class Packing:
         if now.spare_nodes[problem.groups[node]] < 1:
             self._obstacles[node] = Shortage.MINIMUM
             return False
+        if now.displaced and any(item.pod in now.targets for item in problem.pods(node)):
+            self._obstacles[node] = Shortage.PINNED  # it has made room for another node's pod
+            return False
         own, guests = problem.pods(node), now.guests.get(node, ())
         items = [*own, *guests]
         was_kept, now.kept[node] = now.kept[node], False
@@ -266,21 +336,35 @@ class Packing:
         now.slack[:, node] -= counted
         now.left[node] = min((free * self._per_unit[:, node]).tolist()[:2])
 
-    def _target(self, item: PackingPod, shunned: Mask | None, hint: int | None) -> int:
+    def _steady(self, nodes: list[int]) -> int:
+        spot = self.problem.spot
+        return len(nodes) - (0 if spot is None else int(np.count_nonzero(spot[nodes])))
+
+    def _apart(self, item: PackingPod, nodes: Mask, staying: Mask) -> tuple[Mask, list[int]]:
+        """Those of `nodes` that its replicas' places allow, and those places."""
         now, problem = self._now, self.problem
-        self._placements += 1
-        nodes = now.kept & item.allowed & fits(now.free, item.size)
         others = [
             now.targets.get(k, home) for k, home in item.replicas.items() if k is not item.pod
         ]
-        staying = now.kept if shunned is None else now.kept & ~shunned
         if item.alone:
             nodes[others] = False
+        if item.spot is not None and self._steady(others) < item.steady:
+            nodes &= ~item.spot
         apart = keeps_apart(others, [now.targets.get(item.pod, item.home)], problem, nodes)
         if not np.count_nonzero(apart):
             last = is_last_node(item.home, problem, staying, item.usable)
-            if last is None or not np.count_nonzero(apart := nodes & last):
-                return -1
+            apart = apart if last is None else nodes & last
+        return apart, others
+
+    def _target(self, item: PackingPod, shunned: Mask | None, hint: int | None) -> int:
+        now = self._now
+        self._placements += 1
+        staying = now.kept if shunned is None else now.kept & ~shunned
+        apart, others = self._apart(
+            item, now.kept & item.allowed & fits(now.free, item.size), staying
+        )
+        if not np.count_nonzero(apart):
+            return -1
         if hint is not None and apart[hint]:
             return hint
         nodes = apart & staying

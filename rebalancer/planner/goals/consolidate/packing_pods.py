@@ -1,9 +1,15 @@
 """What the search for nodes to free needs to know of each pod."""
 
+from dataclasses import replace
+
+from msgspec import structs
+
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.podspec import HOSTNAME
 from rebalancer.cluster.workloads import Workload
 from rebalancer.planner.cost import violations
+from rebalancer.planner.cost.followers import anchors
+from rebalancer.planner.cost.node_kinds import foreign_pools, steady_replicas, unwanted_spot
 from rebalancer.planner.cost.placement_cost import PlacementCost, memory_room
 from rebalancer.planner.cost.platforms import runnable
 from rebalancer.planner.goals.consolidate.problem import PackingPod
@@ -24,7 +30,20 @@ class PackingPods:
         # For like pods: one's item, and whether the others' nodes depend on where each is.
         self._models: dict[tuple[Newcomer, bool, Mover], tuple[PackingPod, bool]] = {}
 
-    def of(self, pod: Pod) -> PackingPod:
+    def of_node(self, pods: list[Pod]) -> list[PackingPod]:
+        """A pod and those that must share its node count as one."""
+        followers = anchors(self._sim, pods)
+        leading = set(followers.values())
+        found = {p: self._of(p, with_followers=p in leading) for p in pods if p not in followers}
+        for pod, anchor in followers.items():
+            new, whole = self._sim.replacement(pod), found[anchor]
+            whole.size = whole.size + self._sim.size(pod)
+            whole.counted = whole.counted + self._sim.state.vector(new.spec.scored_requests)
+            whole.allowed = whole.allowed & eligible(self._sim.state, new)
+            whole.moves += 1
+        return list(found.values())
+
+    def _of(self, pod: Pod, *, with_followers: bool) -> PackingPod:
         sim, mover = self._sim, self._movers[0]
         if len(self._movers) > 1:
             mover = next((m for m in self._movers if m.gate.reach.covers(pod)), mover)
@@ -35,8 +54,10 @@ class PackingPods:
         node, usable, kind, allowed = sim.node_of(pod), like.usable, like.kind, like.allowed
         if particular:
             cost = PlacementCost(sim, pod)
-            allowed = usable & mover.targets(cost)
-            allowed[node] = usable[node]  # a freed node takes no pod, and now masks can be shared
+            allowed = like.allowed & mover.targets(cost, with_followers=with_followers)
+            allowed[node] = like.allowed[
+                node
+            ]  # a freed node takes no pod, and now masks can be shared
             if (
                 barred := violations.total(cost.violations, lambda f: bool(f.pool_rule))
             ) is not None:
@@ -44,10 +65,14 @@ class PackingPods:
         if particular or sim.readings:
             _, allowed = self._shared(allowed & memory_room(sim, pod))
         moves = 0 if self._hands_over and is_handed_over(sim, pod) else like.moves
-        size, counted = like.size, like.counted
-        return PackingPod(
-            pod, node, size, counted, usable, kind, allowed, like.replicas, like.alone, moves
-        )
+        item = PackingPod(pod, node, like.size, like.counted, usable, kind, allowed, like.replicas)
+        item.alone, item.moves = like.alone, moves
+        if (foreign := foreign_pools(sim, pod)) is not None:
+            item.kind, item.usable = self._shared(usable & ~foreign)
+            _, item.allowed = self._shared(allowed & ~foreign)
+        if (spot := unwanted_spot(sim, pod)) is not None:
+            item.spot, item.steady = spot, steady_replicas(sim, pod)
+        return item
 
     def _model(self, pod: Pod, newcomer: Newcomer, mover: Mover) -> tuple[PackingPod, bool]:
         sim, state, spec = self._sim, self._sim.state, newcomer.spec
@@ -69,12 +94,16 @@ class PackingPods:
             or sim.table.soft_taints(spec.tolerations) is not None
             or sim.facts.earlier_landings(workload)
         )
-        kind, usable = self._shared(eligible(state, newcomer) & runnable(sim, pod))
-        _, allowed = self._shared(usable & mover.gate.reach.targets)
+        # How full a volume's zone ends up depends on where unrelated pods happen to land.
+        anywhere = (
+            replace(newcomer, spec=structs.replace(spec, volumes=())) if spec.volumes else newcomer
+        )
+        kind, usable = self._shared(eligible(state, anywhere) & runnable(sim, pod))
+        _, allowed = self._shared(usable & eligible(state, newcomer) & mover.gate.reach.targets)
         size, counted = state.vector(spec.requests), state.vector(spec.scored_requests)
         moves = 1 + int(size[0]) * _TIE_BREAK
         item = PackingPod(
-            pod, index[pod.node], size, counted, usable, kind, allowed, replicas, alone, moves
+            pod, index[pod.node], size, counted, usable, kind, allowed, replicas, alone, moves=moves
         )
         return item, particular
 

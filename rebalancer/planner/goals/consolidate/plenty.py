@@ -63,6 +63,9 @@ class PlentyOfRoom:
         by_zone = [roomy & (zones.domain == zone) for zone in zones.reached(reach).nonzero()[0]]
         if min(map(np.count_nonzero, by_zone), default=0) < _PLENTY:
             return
+        if self._placer.is_exact:
+            self._sure |= dict.fromkeys(pods, plain)
+            return
         steered = plain and not np.count_nonzero(reach & ~sim.facts.taintable)
         seen = steered and all(self._placer.always_offers(_PLENTY, n, reach) for n in by_zone)
         most_rivals, good = int(np.count_nonzero(reach & in_use)), good & reach

@@ -18,11 +18,13 @@ class PackingPod:
     home: int
     size: Ints
     counted: Ints  # its size as the ceiling counts it
-    usable: Mask  # the nodes that it could run on; the ceiling holds over these
+    usable: Mask  # the nodes that it could run on, volumes aside; the ceiling holds over these
     kind: int  # the same for pods whose `usable` is
     allowed: Mask  # those that it may be sent to
     replicas: Mapping[Pod, int]  # the home of each of its workload's pods
     alone: bool = False  # no two replicas may share a node
+    spot: Mask | None = None  # nodes that it may use only while enough replicas are steady
+    steady: int = 0  # how many are enough
     moves: float = 1  # 0 if the autoscaler is to move it; a little more for a larger pod
 
 
@@ -42,11 +44,13 @@ class PackingProblem:
     kept: Mask  # in use, and able to take pods
     prices: Floats
     zones: Ints
+    spot: Mask | None
     pools: list[Mask]  # by node: the nodes of its pool
     groups: Ints  # by node: the autoscaler's group
     spare_nodes: Ints  # by group: how many more it may lose
     pods: Callable[[int], list[PackingPod]]
     pinned: Callable[[int], bool]  # dearer to ask than `pods`, so asked last
+    may_move: Callable[[Pod], bool]
     is_easy_to_reach: Callable[[Mask], bool]
 
 

@@ -31,8 +31,10 @@ _WAITING_COUNTS_FOR = timedelta(minutes=15)  # a pod that has waited longer is n
 class Selection:
     """`movers` are the consolidation goals of the profiles. The first sets the ceiling."""
 
-    def __init__(self, movers: list[Mover], failed: dict[int, Obstacle], only: int | None) -> None:
-        """`failed` are the nodes that the simulation has turned down; `only`, one to try alone."""
+    def __init__(
+        self, movers: list[Mover], failed: dict[int, Obstacle], only: list[int] | None
+    ) -> None:
+        """`failed` are the nodes that the simulation has turned down; `only`, those to try."""
         self._movers, self._failed = movers, failed
         self.sim, self.placer = movers[0].gate.sim, movers[0].placer
         self._settings = movers[0].gate.profile.goals.consolidate
@@ -47,7 +49,7 @@ class Selection:
         self._packing = Packing(self.problem)
         self.resumed = False  # it is the choice that this run has begun on
         self.order = self._choose(only)
-        self.targets = self._packing.targets
+        self.targets, self.displaced = self._packing.targets, self._packing.displaced
 
     def tenants(self, node: int) -> list[Pod]:
         pods, named = self.sim.tenants(node), self._settings.resources
@@ -60,20 +62,30 @@ class Selection:
     def stays_for_autoscaler(self, pod: Pod) -> bool:
         return self.whole_nodes and is_handed_over(self.sim, pod)
 
-    def clear(self, pod: Pod) -> tuple[Mover, Eligibility] | Blocked:
-        """The first profile that lets it go."""
+    def clear(self, pod: Pod, *, displaced: bool = False) -> tuple[Mover, Eligibility] | Blocked:
+        """The first profile that lets it go. A `displaced` pod leaves a node that is kept."""
         node = self.sim.node_of(pod)
         blocked = Blocked(Reason.OUT_OF_SCOPE, "it is outside the scope")
         for mover in self._movers:
-            if self._underused[mover][node] and mover.gate.reach.covers(pod):
+            if (displaced or self._underused[mover][node]) and mover.gate.reach.covers(pod):
                 if isinstance(result := mover.gate.ever(pod), Eligibility):
                     return mover, result
                 blocked = result
         return blocked
 
+    def blockers(self, node: int) -> list[Obstacle]:
+        """Its pods that may not move; first those for which that will not pass by itself."""
+        found = ((pod, self.clear(pod)) for pod in self.tenants(node))
+        blockers = [Obstacle(pod, why) for pod, why in found if isinstance(why, Blocked)]
+        return sorted(blockers, key=lambda one: one.why.reason.passes)
+
+    def could_go(self, node: int) -> bool:
+        """Whether, by sums alone, it could be freed if all its pods were free to move."""
+        return self._packing.has_room_for(node)
+
     def why_it_stays(self, node: int) -> Obstacle:
         sim, held = self.sim, self.obstacle(node)
-        if held and not (held.pod and held.pod.uid in sim.progress.arrivals):
+        if held:
             return held
         obstacle = self._packing.obstacle(node)
         if obstacle is Shortage.MINIMUM:
@@ -84,14 +96,14 @@ class Selection:
         if isinstance(obstacle, PackingPod) and obstacle.home == node:
             detail = "no node that stays both has room for it and keeps its replicas apart"
             return Obstacle(obstacle.pod, Blocked(Reason.NO_FIT, detail))
-        if isinstance(obstacle, PackingPod) or (held and obstacle is not Shortage.CEILING):
+        if isinstance(obstacle, PackingPod):
             return Obstacle(
                 None, Blocked(Reason.NO_ROOM, "it takes in pods from the nodes being freed")
             )
         detail = f"the nodes that its pods can use would be over {self._settings.ceiling:g}% full"
         return Obstacle(None, Blocked(Reason.NO_ROOM, detail))
 
-    def _choose(self, only: int | None) -> list[int]:
+    def _choose(self, only: list[int] | None) -> list[int]:
         """Begun nodes first. A run keeps to its choice until all of it is done."""
         sim, packing = self.sim, self._packing
         open_to_us = np.logical_or.reduce(list(self._underused.values()))
@@ -99,9 +111,13 @@ class Selection:
         self._resume()
         first = dict.fromkeys(packing.freed)
         if not self.resumed and not self._trouble:
-            candidates = open_to_us.nonzero()[0].tolist() if only is None else [only]
+            candidates = open_to_us.nonzero()[0].tolist() if only is None else only
             nodes = [n for n in candidates if n not in first]
-            packing.choose(nodes, sim.occupants, set(filter(self._was_packed_onto, nodes)))
+            # A node that the caps let no run finish is begun only if it takes no other's place.
+            slow = [n for n in nodes if self._movers[0].gate.outlasts_a_run(self.tenants(n))]
+            packing.choose([n for n in nodes if n not in slow], sim.occupants)
+            slow = [n for n in slow if sim.table.names[n] not in sim.progress.reached]
+            packing.free_in_turn(sorted(slow, key=sim.occupants.item))
         rest = [node for node in packing.freed if node not in first]
         prices = np.maximum(self.problem.prices, 1e-9)
         return [*first, *sorted(rest, key=lambda n: (sim.occupants[n] / prices[n], n))]
@@ -115,16 +131,6 @@ class Selection:
             lambda pod: index.get(progress.reservations.get(pod.uid, "")),
         )
         self.resumed = any(n in chosen and not is_emptied(sim, n) for n in self._packing.freed)
-
-    def _was_packed_onto(self, node: int) -> bool:
-        sim = self.sim
-        if sim.table.names[node] not in sim.progress.reached:
-            return False
-        return any(
-            hop.goal == self._movers[0].gate.motive.name
-            for pod in self.tenants(node)
-            for hop in sim.progress.arrivals.get(pod.uid, ())
-        )
 
     def _obstacle(self, node: int) -> Obstacle | None:
         sim, pool = self.sim, self.sim.facts.pool_of[node]
@@ -146,12 +152,11 @@ class Selection:
         if node in self._failed:
             return self._failed[node]
         pods = self.tenants(node)
-        for pod in sorted(pods, key=lambda pod: pod.uid in sim.progress.arrivals):
-            if isinstance(cleared := self.clear(pod), Blocked):
-                return Obstacle(pod, cleared)
+        if blockers := self.blockers(node):
+            return blockers[0]
         # A hand-over is no move of ours, but is not begun once a cap is reached.
         moving = [pod for pod in pods if not self.stays_for_autoscaler(pod)] or pods[:1]
-        if blocked := self._movers[0].gate.over_limit(moving):
+        if blocked := self._movers[0].gate.cannot_begin(moving):
             return Obstacle(None, blocked)
         if self.whole_nodes:
             left = sim.state.staying[:, node] - sum(
@@ -197,7 +202,9 @@ class Selection:
         for pool in sim.facts.pools:
             if pool.scaling_up:
                 return f"the autoscaler is adding nodes to pool {pool.name}"
-        for pod in sim.state.pending:
+        # Where no node can be added, to empty one can only help a waiting pod.
+        grows = self.whole_nodes and any(pool.may_grow for pool in sim.facts.pools)
+        for pod in sim.state.pending if grows else ():
             recent = sim.facts.now - pod.created < _WAITING_COUNTS_FOR
             if recent and pod.unschedulable and not pod.tied_to_node:
                 return f"pod {pod.namespace}/{pod.name} is waiting for room"
@@ -229,10 +236,12 @@ class Selection:
             kept=sim.facts.usable & ~empty & ~sim.draining,
             prices=sim.facts.prices,
             zones=table.topology(ZONE).domain,
+            spot=sim.facts.spot_nodes,
             pools=[pools[pool.name] for pool in sim.facts.pool_of],
             groups=groups,
             spare_nodes=np.array(spare, np.int64),
-            pods=cache(lambda node: [weak._items.of(pod) for pod in weak.tenants(node)]),
+            pods=cache(lambda node: weak._items.of_node(weak.tenants(node))),
             pinned=lambda node: weak.obstacle(node) is not None,
+            may_move=lambda pod: not isinstance(weak.clear(pod, displaced=True), Blocked),
             is_easy_to_reach=self.placer.reaches_easily,
         )

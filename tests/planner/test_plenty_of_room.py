@@ -3,11 +3,10 @@
 import dataclasses
 
 from msgspec.structs import replace
-from rebalancer.planner.waves import Planner
 
-from rebalancer.planner.planner import make_plan
-from rebalancer.planner.reasons import Reason
-from rebalancer.planner.request import Progress, Request
+from rebalancer.planner.planner import Planner, make_plan
+from rebalancer.planner.reasons import Blocked, Reason
+from rebalancer.planner.request import Request
 from rebalancer.policy.schema import Goal, Policy
 from testbed.messy import NOW
 from testbed.world import World
@@ -34,10 +33,15 @@ def test_a_refused_eviction_keeps_the_other_nodes_of_that_workload_whole():
         idle_node(w, name)
     w.deployment("refused", idle, cpu=0.1, memory=0.1)
     w.autoscaler(default=1)
-    planner, sources = Planner(w.snapshot(), Policy(), w.now, PACKING, Progress(w.now)), set()
-    for move in planner.wave():
+    planner, sources = Planner(Policy(), PACKING, w.now), set()
+    planner.observe(w.snapshot(), w.now)
+    while move := planner.next_move():
         sources.add(move.source)
-        (planner.abandon if move.workload.endswith("/refused") else planner.rehearse)(move)
+        if move.workload.endswith("/refused"):
+            planner.skip(move.workload, Blocked(Reason.BUDGET, "its eviction was refused"))
+            planner.ended(move, made=False)
+        else:
+            planner.landed(move, planner.imagine(move, move.target))
     assert len(sources) == 1
 
 

@@ -1,0 +1,1 @@
+"""The goal `drain`: pods leave a node that is going, without downtime."""

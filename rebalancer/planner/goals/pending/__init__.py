@@ -1,0 +1,1 @@
+"""The goal `pending`: make room for pods that the scheduler has turned away."""

@@ -1,0 +1,48 @@
+"""A pin holds the scheduler to one node that we choose. Nothing is tainted, or made twice."""
+
+from rebalancer.cluster.pins import pin_key
+from rebalancer.planner.eligibility.candidate import Candidate
+from rebalancer.planner.placement.proposal import Landing
+from rebalancer.planner.plan import MoveSummary, Refusal
+from rebalancer.planner.reasons import Reason
+from rebalancer.scheduler.nodes import Mask
+from rebalancer.scheduler.predict import Prediction, among
+from rebalancer.words import count
+
+_WORTH_MENTIONING = 10  # tainted nodes
+
+
+def can_pin(candidate: Candidate) -> bool:
+    """A pod with a volume that is yet to be provisioned is refused before it gets here."""
+    return candidate.facts.pins and bool(pin_key(candidate.pod, candidate.workload.owner.kind))
+
+
+def is_key_taken(candidate: Candidate) -> bool:
+    """A pin that is still waiting for its own pod would catch this one's replacement too."""
+    if not (unbound := candidate.sim.flight.unbound):
+        return False
+    return pin_key(candidate.pod, candidate.workload.owner.kind) in unbound.values()
+
+
+def pin(candidate: Candidate, prediction: Prediction, nodes: Mask, tainted: Mask) -> Landing:
+    """To the one of these nodes that the scheduler would like best."""
+    only = candidate.sim.table.nowhere.copy()
+    choices = nodes.nonzero()[0]
+    single = len(choices) == 1
+    only[
+        target := int(choices[0] if single else among(nodes, prediction.totals(tainted)).argmax())
+    ] = True
+    return Landing(target, only, tainted, pinned=True)
+
+
+def what_pins_would_gain(moves: list[MoveSummary], refusals: list[Refusal]) -> str:
+    """One line, or "" if it is too little to mention."""
+    retried = sum(move.tries > 1 for move in moves)
+    tainted = len({node for move in moves for node in move.steer})
+    stuck = sum(refusal.reason is Reason.BAD_LANDING for refusal in refusals)
+    gains = [f"could move {count(stuck, 'more pod')}"] * bool(stuck)
+    gains += [f"would throw no new pod away, as {count(retried, 'move')} may"] * bool(retried)
+    gains += [f"would not taint {tainted:,} nodes to steer pods"] * (tainted >= _WORTH_MENTIONING)
+    if not gains:
+        return ""
+    return f"With `rebalancer pins install`, this plan {' and '.join(gains)}."
