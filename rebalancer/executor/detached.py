@@ -51,6 +51,7 @@ class Detached:
         self.probation: Probation | None = None  # of its replacement, once that is bound
         self.surely_replaced = False  # that pod is known to be its own, and is not a guess
         self.accepts_drift = False
+        self.awaits_node = False  # its replacement is expected to be Pending for a while
         self.older: set[str] = set()  # its ReplicaSet's pods that are known not to be new
         self.on_covered: Callable[[], None] = lambda: None
         self.agreed = self.protections()  # those under which it was detached
@@ -170,7 +171,11 @@ class Detached:
         return bool(replica_set and replica_set.spec.replicas and cannot_create(replica_set))
 
     def _unschedulable(self) -> Pod | None:
-        waiting = (p for p in self.lineage.pods if p.uid not in self._live.claimed)
+        if self.awaits_node:
+            return None
+        # A pod that was Pending before the move is not its replacement.
+        claimed = self._live.claimed
+        waiting = (p for p in self.lineage.pods if p.uid not in claimed and p.uid not in self.older)
         return next((pod for pod in waiting if pod.unschedulable), None)
 
     async def _ended_by_others(self) -> End | None:

@@ -43,6 +43,7 @@ class ClusterDriver:
         self._usage: Usage | None = None
         self._advanced = anyio.Event()
         self._steered_off: set[str] = set()
+        session.on_look_asked = lambda: self._advanced.set()
 
     async def observe(self) -> Snapshot:
         session = self._session

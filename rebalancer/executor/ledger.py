@@ -26,6 +26,13 @@ class Ledger:
         self.failures: dict[str, str] = {}
         self.ending: Ending | None = None  # once set, no move starts
         self.why = ""
+        self.looks_asked = 0
+        self.on_look_asked: Callable[[], None] = lambda: None
+
+    def look_again(self) -> None:
+        """Someone has begun a drain: the run looks at the cluster again, however busy it is."""
+        self.looks_asked += 1
+        self.on_look_asked()
 
     @property
     def failed(self) -> bool:

@@ -10,7 +10,7 @@ from rebalancer.executor.api import is_refusal
 from rebalancer.executor.checks import barred_by_budget, ready_siblings
 from rebalancer.executor.detached import Detached, End, Fate
 from rebalancer.executor.eviction import Answer, Eviction
-from rebalancer.executor.flight import Skip
+from rebalancer.executor.flight import Phase, Skip
 from rebalancer.executor.hpa import overlap_adds_replica
 from rebalancer.executor.lineage import Lineage
 from rebalancer.executor.mover import Mover
@@ -69,7 +69,8 @@ class Surge(Mover):
         pod = self._live.pod(self._pod)
         assert pod and lineage.parent
         self._known = set(self._live.owned_by(self._owner_uid))
-        expires = self._session.now() + timedelta(seconds=self._allowance + self._soak)
+        lasts = self._move.placement.node_wait + self._allowance + self._soak
+        expires = self._session.now() + timedelta(seconds=lasts)
         if not await detach(self._session, pod, lineage.label, lineage.parent, expires):
             raise Skip(Blocked(Reason.ROLLOUT, "it has changed since the plan was made"))
 
@@ -81,9 +82,15 @@ class Surge(Mover):
     async def _see_through(self, detached: Detached, brief: bool) -> End:
         flight, deadline = self._flight, anyio.current_time() + self._allowance
         detached.older = self._known
-        if not (new := await self._await_landing(detached, deadline)):
+        if node_wait := self._move.placement.node_wait:
+            detached.awaits_node = True
+            flight.advance(Phase.STARTING)  # other moves need not wait for a node to join
+        new = await self._await_landing(detached, deadline + node_wait)
+        detached.awaits_node = False
+        if not new:
             flight.land(None)
         else:
+            deadline = anyio.current_time() + self._allowance if node_wait else deadline
             probation = detached.probation = self._put_on_probation(new)
             detached.surely_replaced = True
             if not brief:

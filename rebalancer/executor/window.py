@@ -65,6 +65,8 @@ class Window:
         self._untouched = False  # no move has started or ended since that picture was taken
         self._renew_at = ledger.now()
         self._asked: Caution | None = None  # under which the planner last had no move to give
+        self._looks = ledger.looks_asked
+        self._hurried = False  # urgent moves may be waiting, which go past the others
         self._left: set[str] = set()  # nodes that have lost a pod since the last hand-over
         self._spoilt: set[str] = set()  # nodes that a pod has failed to leave, since the picture
 
@@ -96,8 +98,10 @@ class Window:
         ledger, planner, flights = self._ledger, self._planner, self._flights.values()
         self._stale |= ledger.policy is not planner.policy
         most = in_flight(ledger.policy, self._nodes)
+        if self._looks != ledger.looks_asked:
+            self._looks, self._stale, self._hurried = ledger.looks_asked, True, True
         if not self._pace.has_room(flights, most, self._driver.most_surges):
-            return False
+            return self._hurried and await self._start_urgent(most)
         if not self._stale and self._asked == self._pace.caution(flights):
             return False
         began = ledger.now()
@@ -117,6 +121,22 @@ class Window:
         if not move or self._has_emptied_a_node(move):
             await self._hand_over()
         return move is not None or self._asked != self._pace.caution(flights)
+
+    async def _start_urgent(self, most: int) -> bool:
+        """Someone else's drain does not wait for a place in a window full of lesser moves."""
+        flights = self._flights.values()
+        urgent = [flight for flight in flights if flight.move.urgent]
+        if not self._pace.has_room(urgent, most, self._driver.most_surges):
+            return False
+        if self._stale:
+            await self._observe()
+        for workload, blocked in self._ledger.skipped.items():
+            self._planner.skip(workload, blocked)
+        caution = replace(self._pace.caution(flights), urgent_only=True)
+        if move := await self._driver.think(partial(self._planner.next_move, caution)):
+            await self._launch(move)
+        self._hurried = bool(move or urgent)
+        return move is not None
 
     async def _see_room_taken(self, pods: Sequence[Pod]) -> None:
         """Room that was made in vain must not be made again and again."""
@@ -138,7 +158,8 @@ class Window:
         flight = self._flights[move.uid] = Flight(move, self._notice)
         self._untouched = False
         await self._driver.launch(flight)
-        if flight.new or (not move.target and flight.result.outcome.disturbed):
+        awaits_node = move.placement.node_wait and flight.phase is Phase.STARTING
+        if flight.new or awaits_node or (not move.target and flight.result.outcome.disturbed):
             await self._driver.think(partial(self._planner.landed, move, flight.new))
         else:
             flight.given_up = True

@@ -81,6 +81,7 @@ class Move(MoveSummary, frozen=True, kw_only=True):
     placement: Placement
     preconditions: Preconditions
     must_leave: bool  # it breaks a hard rule where it is, or its node is going
+    urgent: bool  # its node is going
 
     def summary(self) -> MoveSummary:
         return MoveSummary(*(getattr(self, name) for name in MoveSummary.__struct_fields__))
@@ -99,3 +100,4 @@ class Caution(Data, frozen=True):
 
     nodes: frozenset[str] = frozenset()  # no replacement may land on these
     surge_only: bool = False
+    urgent_only: bool = False

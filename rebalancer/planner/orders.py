@@ -72,4 +72,5 @@ def complete(summary: MoveSummary, proposal: Proposal) -> Move:
             node_selector=facts.admission.rules(pod.namespace).node_selector,
         ),
         must_leave=candidate.motive.must_leave,
+        urgent=candidate.motive.urgent,
     )

@@ -8,6 +8,7 @@ import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -74,7 +75,13 @@ class Planner:
         """
         for goal in self._goals:
             goal.placer.caution = caution or Caution()
+        if caution and caution.urgent_only:
+            self._suspend()
+            urgent = (goal.moves() for goal in self._goals if goal.motive.urgent)
+            self._proposals = chain.from_iterable(urgent)
         summary = self._next()
+        if caution and caution.urgent_only:
+            self._suspend()
         return complete(summary, self._proposal) if summary and self._proposal else None
 
     def landed(self, move: MoveSummary, new: Pod | None) -> None:

@@ -91,10 +91,10 @@ class MakeRoom(Goal):
                 if not found and len(failures) < _MOST_FAILURES:
                     search = search or RoomSearch(self.mover)
                     found = search.find(pod, sim.table.named(sim.table.names[n] for n in failures))
-                elif isinstance(found, Blocked) and found.reason is Reason.BACKOFF:
-                    # It may be bound yet, so the room that it has is not given away.
-                    if (fitting := feasible(sim.state, as_newcomer(pod))).any():
-                        kept[pod] = int(fitting.argmax())
+                backed_off = isinstance(found, Blocked) and found.reason is Reason.BACKOFF
+                # It may be bound yet, so the room that it has is not given away.
+                if backed_off and (fitting := feasible(sim.state, as_newcomer(pod))).any():
+                    kept[pod] = int(fitting.argmax())
                 if isinstance(found, Room):
                     rooms.append(found)
                     self.refusals.pop(pod.uid, None)
