@@ -40,6 +40,20 @@ def example_cluster() -> Snapshot:
     app("shop/licenses", "gpu-1", cpu=200, pool="", strategy="Recreate")
     app("data/notebook", "gpu-1", cpu=400, pool="", annotations={"rebalancer/protect": "true"})
 
+    app("data/crawler", "gpu-1 web-3", cpu=100, pool="", strategy="Recreate")
+
+    # An upgrade's drain hangs on a lone replica's PDB.
+    cluster.node("old-1", unschedulable=True)
+    app("shop/payments", "old-1", cpu=100, pool="")
+    cluster.budget("shop/payments", replicas=1, minAvailable=1)
+
+    # A large pod waits beside free room that is split over two nodes.
+    for name in ("ml-1", "ml-2"):
+        cluster.node(name)
+    app("data/features", "ml-1", cpu=1500)
+    app("data/scorer", "ml-2", cpu=2000)
+    app("data/trainer", "", cpu=3000, pool="", nodeSelector={"pool": "ml"})
+
     # Spot capacity is back.
     cluster.node("spot-1")
     on_spot = {"matchExpressions": [{"key": "pool", "operator": "In", "values": ["spot"]}]}
@@ -91,8 +105,11 @@ class _Builder:
         annotations: dict[str, str] | None = None,
         **spec: Any,
     ) -> None:
-        """One replica on each of `nodes`. It selects their pool, unless `pool` is empty."""
-        homes, name, revision = nodes.split(), path.partition("/")[2], _digest(path, 8)
+        """One replica on each of `nodes`, or with none a Pending one.
+
+        It selects their pool, unless `pool` is empty.
+        """
+        homes, name, revision = nodes.split() or [""], path.partition("/")[2], _digest(path, 8)
         requests = {"cpu": f"{cpu}m", "memory": f"{cpu * 3}Mi"}
         spec["containers"] = [
             {"name": name, "resources": {"requests": requests}, "readinessProbe": {}}
@@ -109,13 +126,14 @@ class _Builder:
         owned = self._add("ReplicaSet", f"{path}-{revision}", owned | meta, spec=own, status=size)
         ready = {"type": "Ready", "status": "True"}
         ready_since = {"lastTransitionTime": NOW - age + timedelta(seconds=12)}
+        waits = {"conditions": [{"type": "PodScheduled", "reason": "Unschedulable"}]}
         for index, node in enumerate(homes):
             self._add(
                 "Pod",
                 f"{path}-{revision}-{_digest(f'{path}{index}', 5)}",
                 owned | meta | {"creationTimestamp": NOW - age},
                 spec=spec | {"nodeName": node},
-                status={"phase": "Running", "conditions": [ready | ready_since]},
+                status={"phase": "Running", "conditions": [ready | ready_since]} if node else waits,
             )
 
     def budget(self, path: str, replicas: int, **spec: Any) -> None:

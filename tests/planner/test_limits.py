@@ -120,7 +120,7 @@ def test_scopes(scope, asked, expected):
 
 def with_work_for_every_goal():
     w = World()
-    for goal in ("rules", "preferences", "consolidate", "apart", "balance"):
+    for goal in (str(goal) for goal in Goal if goal is not Goal.RETIRE):
         w.node(f"{goal}1", pool=goal, labels={"goal": goal}, taints=["x=y"] * (goal == "rules"))
         w.node(f"{goal}2", pool=goal, labels={"goal": goal})
 
@@ -128,6 +128,12 @@ def with_work_for_every_goal():
         w.deployment(name, [goal + n for n in homes], nodeSelector={"goal": goal}, **options)
 
     add("rules", "a", "1")
+    add("drain", "held", "1")
+    w.pdb("held", minAvailable=1)
+    w.get("Node", "drain1")["spec"]["unschedulable"] = True
+    add("pending", "h", "1", cpu=2)
+    add("pending", "i", "2", cpu=2)
+    w.deployment("waiting", [None], cpu=3, nodeSelector={"goal": "pending"})
     add("preferences", "b", "1", **prefers(HOST, "preferences2"))
     add("consolidate", "c", "1")
     add("consolidate", "d", "2")

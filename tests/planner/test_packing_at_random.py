@@ -32,10 +32,14 @@ def test_nodes_are_freed_whole_and_each_that_stays_has_a_reason(seed):
     w, cap = random_world(random), random.choice((None, None, 2, 5))
     result = run_once(w, only={"consolidate"}, max_moves=cap)
     after = result.run.snapshot
-    sources, targets = ({move[at] for move in result.moves} for at in (1, 2))
+    sources = {source for _, source, _ in result.moves}
     assert cap is None or len(result.moves) <= cap
     assert sources <= set(result.held)
-    assert not targets & set(result.held)
+    # Soft anti-affinity can outweigh our taint, and so leave a pod one node that it can be steered
+    # to. If that node can be freed afterwards, it is, so that the next run finds nothing to do.
+    for app, _, target in result.moves:
+        spec = w.pods(app)[0]["spec"]
+        assert target not in result.held or "preferredDuring" in str(spec.get("affinity"))
     for pod in after.pods.values():
         handed_over = f"rebalancer-{pod.labels['app']}" in result.temporary_budgets
         too_many = cap and sum(p.node == pod.node for p in result.before.pods.values()) > cap

@@ -52,7 +52,8 @@ def meant_by(short, names):
 def test_a_move_takes_one_line_and_its_names_fit_nothing_else(stock_plan, width, naming):
     plan = renamed(stock_plan, NAMING[naming])
     text = drawn(plan, width)
-    assert max(map(len, text.splitlines())) <= width
+    # A command is never wrapped, so that it can be pasted.
+    assert max(len(line) for line in text.splitlines() if "  kubectl " not in line) <= width
     rows = re.findall(r"(?m)^    \d+ +(\S+) +(\S+) +(\S+)", part(text, "MOVES"))
     pods = [f"{move.namespace}/{move.pod}" for move in plan.moves]
     nodes = [node.name for node in plan.nodes]
@@ -114,7 +115,8 @@ def test_a_plan_speaks_of_the_future_and_money_has_its_currency(stock_plan):
     text = drawn(stock_plan)
     assert not re.search(r"emptied|is \d+% used|\bfrees\b|(?<!be )freed$", text)
     assert f"would free {len(stock_plan.freed)} nodes" in text
-    assert re.findall(r"(\S+) a month", text) == [f"${stock_plan.monthly_saving:,.0f}"] * 2
+    savings = [stock_plan.monthly_saving] * 2 + [one.monthly_saving for one in stock_plan.advice]
+    assert re.findall(r"(\S+) a month", text) == [f"${saving:,.0f}" for saving in savings]
     assert "$/HOUR" in text
     for hold in stock_plan.freed:
         assert re.search(rf"{hold.node} +{hold.pool} +\${hold.hourly_cost:.3f} +\d+ moves?", text)

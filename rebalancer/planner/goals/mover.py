@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from rebalancer.cluster.pods import Pod
 from rebalancer.planner.cost.placement_cost import PlacementCost
 from rebalancer.planner.eligibility.gate import Eligibility, Gate
@@ -33,16 +35,25 @@ class Mover:
         return nodes
 
     def place_among_reserved(
-        self, eligible: Eligibility, cost: PlacementCost, wanted: Mask, why: str
+        self,
+        eligible: Eligibility,
+        cost: PlacementCost,
+        wanted: Mask,
+        why: str,
+        shunned: Mask | None = None,
     ) -> Proposal | Blocked | Wait:
-        """Takes room that is reserved for another pod only if it has to."""
+        """Takes a `shunned` node, or room that is reserved for another pod, only if it has to."""
         sim = self.gate.sim
         free = sim.unreserved(sim.size(cost.pod), sim.state.staying)
         if (own := sim.reservations.get(cost.pod)) is not None:
             free[own] = True
-        result = self.placer.place(eligible, cost, wanted & free, why)
-        if isinstance(result, Blocked) and (wanted & ~free).any():
-            result = self.placer.place(eligible, cost, wanted, why)
+        tiers = [wanted & free, wanted]
+        if shunned is not None:
+            tiers.insert(0, tiers[0] & ~shunned)
+        # Each tier holds the one before it, so one of the same size has been tried already.
+        for nodes in {np.count_nonzero(nodes): nodes for nodes in tiers}.values():
+            if not isinstance(result := self.placer.place(eligible, cost, nodes, why), Blocked):
+                break
         if isinstance(result, Proposal):
             result.acceptable = wanted
         return result

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from rebalancer.autoscaler.taints import is_lasting
 from rebalancer.cluster.pods import Pod
-from rebalancer.cluster.quantities import CPU, MEMORY, PODS
+from rebalancer.cluster.quantities import CPU, MEMORY, PODS, is_device
 from rebalancer.cluster.usage import QUERY
 from rebalancer.planner.cost.load import Gauge
 from rebalancer.planner.cost.placement_cost import PlacementCost
@@ -255,6 +255,10 @@ class EvenLoad(Goal):
     def _place(
         self, eligible: Eligibility, group: _Group, band: Band, shares: Floats
     ) -> Proposal | Blocked | Wait:
+        for name, amount in eligible.candidate.pod.requests.items():
+            # Only a threshold that names the device asks for that.
+            if amount and is_device(name) and name not in self._gauge.resources:
+                return Blocked(Reason.NO_GAIN, f"to spread {name} would leave no node of it whole")
         sim, cost = self.sim, PlacementCost(self.sim, eligible.candidate.pod)
         source = cost.source
         change = self._gauge.weights([cost.pod]) * self._gauge.scale

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from rebalancer.cluster.pods import Pod
-from rebalancer.cluster.quantities import is_device
 from rebalancer.planner.cost.load import Gauge
 from rebalancer.planner.goals.balance.bands import Band
 from rebalancer.planner.goals.goal import disruption
@@ -21,9 +20,6 @@ class Relief:
         self._targets = targets.nonzero()[0]
         self._alike = len(np.unique(gauge.scale[:, targets], axis=1).T) < 2
         self._cargo: dict[int, tuple[list[Pod], list[Pod], Floats]] = {}
-        self._devices = [
-            r for r in sim.state.resources if is_device(r) and r not in gauge.resources
-        ]
         self._band: Band | None = None
         self._coolest = 0
 
@@ -54,14 +50,10 @@ class Relief:
             for pod in sorted(ranks[gain], key=lambda p: disruption(p, sim.workloads.of(p))):
                 yield pod, gain
 
-    def _holds_device(self, pod: Pod) -> bool:
-        """To spread these would leave no node whole, so only a threshold on a device does."""
-        return any(pod.requests.get(name) for name in self._devices)
-
     def _weigh(self, source: int) -> tuple[list[Pod], Floats]:
         residents, readings = list(self._sim.state.residents[source]), self._sim.readings
         if (known := self._cargo.get(source)) is None or known[0] != residents:
-            pods = [pod for pod in residents if not (pod.tied_to_node or self._holds_device(pod))]
+            pods = [pod for pod in residents if not pod.tied_to_node]
             if self._measured and readings:
                 pods = [pod for pod in pods if readings.measured(pod)]
             weights = self._gauge.weights(pods) if pods else np.zeros(0)

@@ -35,7 +35,7 @@ class Selection:
         self, movers: list[Mover], failed: dict[int, Obstacle], only: list[int] | None
     ) -> None:
         """`failed` are the nodes that the simulation has turned down; `only`, those to try."""
-        self._movers, self._failed = movers, failed
+        self._movers, self.failed = movers, failed
         self.sim, self.placer = movers[0].gate.sim, movers[0].placer
         self._settings = movers[0].gate.profile.goals.consolidate
         self.whole_nodes = not self._settings.resources
@@ -149,8 +149,8 @@ class Selection:
             return Obstacle(None, Blocked(Reason.PAUSED, self._trouble))
         if blocked := self._left_out(node):
             return Obstacle(None, blocked)
-        if node in self._failed:
-            return self._failed[node]
+        if node in self.failed:
+            return self.failed[node]
         pods = self.tenants(node)
         if blockers := self.blockers(node):
             return blockers[0]
