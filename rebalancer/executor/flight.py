@@ -41,6 +41,7 @@ class Flight:
         self.verdict: Verdict | None = None
         self.skip: Skip | None = None
         self.trouble: Trouble | None = None  # why the replacement did not prove itself
+        self.excused = False  # it landed badly because of another of our moves
         self.given_up = False  # the planner no longer counts on it, though it has yet to end
         self.drift = ""  # how a new pod differs from the old one
 
@@ -69,7 +70,12 @@ class Flight:
     @property
     def miss_is_failure(self) -> bool:
         """A missing selector backs off the namespace, and not the workload."""
-        return not (self.verdict and self.verdict.selector_missing)
+        return not (self.excused or (self.verdict and self.verdict.selector_missing))
+
+    @property
+    def frees_room(self) -> bool:
+        """Its old pod has gone, or may go at any moment."""
+        return self.phase is Phase.PROVEN or self.result.outcome.disturbed
 
     def set_replaced(self) -> None:
         if self.miss:

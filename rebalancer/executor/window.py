@@ -67,6 +67,7 @@ class Window:
         self._asked: Caution | None = None  # under which the planner last had no move to give
         self._looks = ledger.looks_asked
         self._hurried = False  # urgent moves may be waiting, which go past the others
+        self._excused: set[str] = set()  # workloads that have had their one second chance
         self._left: set[str] = set()  # nodes that have lost a pod since the last hand-over
         self._spoilt: set[str] = set()  # nodes that a pod has failed to leave, since the picture
 
@@ -216,7 +217,18 @@ class Window:
         ledger, move = self._ledger, flight.move
         if flight.miss:
             self._stale = True
-            ledger.skipped[move.workload] = Blocked(Reason.BACKOFF, flight.miss)
+            # A pod of ours that stops just then makes its node a better place than was predicted.
+            lightened = {
+                other.move.source
+                for other in self._flights.values()
+                if other is not flight and other.frees_room
+            }
+            flight.excused = (
+                flight.result.landed in lightened and move.workload not in self._excused
+            )
+            self._excused.add(move.workload)
+            if not flight.excused:
+                ledger.skipped[move.workload] = Blocked(Reason.BACKOFF, flight.miss)
         if flight.verdict and flight.verdict.selector_missing:
             self._stale = True
             why = "the API server does not give new pods the namespace's node selector"
@@ -236,7 +248,9 @@ class Window:
             )
             if flight.skip.lasting or skips >= _MOST_SKIPS:
                 ledger.skipped[move.workload] = flight.skip.blocked
-        elif result.outcome not in (Outcome.DONE, Outcome.SKIPPED):
+        elif result.outcome not in (Outcome.DONE, Outcome.SKIPPED) and not (
+            flight.excused and result.outcome is Outcome.UNDONE
+        ):
             ledger.skipped[move.workload] = Blocked(Reason.BACKOFF, result.detail)
         if flight.drift:
             self._record_drift(flight)

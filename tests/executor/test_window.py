@@ -3,6 +3,7 @@
 from collections import Counter
 
 import pytest
+from msgspec.structs import replace
 
 from rebalancer.cluster.memory import Subject
 from rebalancer.executor.flight import Phase
@@ -113,3 +114,20 @@ def test_where_every_new_pod_fails_no_more_are_tried_than_may_fail(failures):
     run = played(crowd(30), lambda pod: (5, Trouble(Symptom.NOT_READY, "no")), failures=failures)
     assert (len(run.moves), run.ledger.ending) == (failures, Ending.FAILURES)
     assert run.snapshot.memory.wary
+
+
+@pytest.mark.parametrize(
+    ("misses", "outcomes", "failures"),
+    [(1, [Outcome.UNDONE, Outcome.DONE], 0), (2, [Outcome.UNDONE] * 2, 1)],
+)
+def test_a_miss_on_a_node_that_our_own_pod_is_leaving_gets_one_more_try(misses, outcomes, failures):
+    world, left = crowd(2), iter(range(misses))
+
+    def meddle(pod):
+        strays = pod.labels["app"] == "app-01" and next(left, None) is not None
+        return replace(pod, node="old") if strays else pod
+
+    run = play(world.snapshot(), runs.limited(), world.now, meddle=meddle)
+
+    assert runs.outcomes(run.ledger) == {"app-00": [Outcome.DONE], "app-01": outcomes}
+    assert len(run.ledger.failures) == len(run.snapshot.memory.backoffs) == failures
