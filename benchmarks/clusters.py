@@ -1,10 +1,11 @@
 """Seeded clusters with about 30 pods a node, in several shapes."""
 
+from collections import Counter
 from collections.abc import Iterator
 from random import Random
 
 from testbed.api import Obj
-from testbed.world import HOST, ZONE, World
+from testbed.world import HOST, POOL, ZONE, World
 
 SHAPES = {
     "spread": "a tenth of the nodes are new and empty",
@@ -12,8 +13,11 @@ SHAPES = {
     "rules": "as spread, and a third of the workloads have anti-affinity or spread rules",
     "varied": "as pack, with those rules, and a size of its own for each workload",
     "giants": "as spread, with workloads of up to 1,500 replicas",
+    "pending": "no node is new, and one pod for every two nodes is Pending until others give way",
+    "unplaceable": "as pending, but each node has a pod in the way that fits nowhere else",
 }
 IDLE = ("pack", "varied")
+_WAITING = ("pending", "unplaceable")
 _PODS_A_NODE, _NODES_A_TEAM = 30, 20
 _POOLS = {"general": (16, "64Gi"), "compute": (16, "32Gi"), "large": (32, "128Gi")}
 _REPLICAS = (1, 1, 2, 2, 2, 3, 3, 4, 6, 8, 12, 30)
@@ -27,7 +31,7 @@ def build(shape: str, count: int, seed: int = 1) -> World:
     for index in range(count):
         pool = random.choices(list(_POOLS), (6, 3, 1))[0]
         (cpu, memory), name = _POOLS[pool], f"{pool}-{index:05}"
-        new = not idle and index % 10 == 9
+        new = not idle and shape not in _WAITING and index % 10 == 9
         age = "2h" if new else f"{random.randrange(48, 2000)}h"
         world.node(name, cpu=cpu, memory=memory, pool=pool, zone="abc"[index % 3], age=age)
         slots += [name] * (0 if new else round(_PODS_A_NODE * random.uniform(0.8, 1.2)))
@@ -49,7 +53,29 @@ def build(shape: str, count: int, seed: int = 1) -> World:
             world.pdb(name, namespace=namespace, maxUnavailable=1)
     if idle:
         world.autoscaler(dict.fromkeys(_POOLS, 1))
+    if shape in _WAITING:
+        _add_pending(world, count // 2, random, placeable=shape == "pending")
     return world
+
+
+def _add_pending(world: World, count: int, random: Random, *, placeable: bool) -> None:
+    """Each node gets one more pod, to leave it about two CPUs. Half the Pending pods are alike."""
+    used: Counter[str] = Counter()
+    for pod in world.snapshot().pods.values():
+        used[pod.node] += pod.requests["cpu"]
+    port = {} if placeable else {"ports": [{"containerPort": 80, "hostPort": 80}]}
+    for node in world.all("Node"):
+        name = node["metadata"]["name"]
+        cores, _ = _POOLS[node["metadata"]["labels"][POOL]]
+        rest = max(cores * 1000 - used[name] - 2000, 1000)
+        world.deployment(f"bulk-{name}", [name], namespace="bulk", cpu=f"{rest}m", container=port)
+    least, options = 2.1 if placeable else 15.2, {"namespace": "batch"}
+    options |= {"nodeSelector": {POOL: "general"}}
+    world.job("alike", [None] * (count // 2), cpu=least + 0.3, memory=4, **options)
+    for index in range(count - count // 2):
+        share = random.random()  # the more CPU, the less memory, so that none fits inside another
+        size = {"cpu": round(least + share / 2, 3), "memory": round(8 - 4 * share, 3)}
+        world.job(f"job-{index}", [None], **size, **options)
 
 
 def _in_workloads(slots: list[str], sizes: tuple[int, ...], random: Random) -> Iterator[list[str]]:
