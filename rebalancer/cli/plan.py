@@ -64,9 +64,11 @@ def demo(*, selection: Selection = Selection(), output: Output = Output()) -> No
 
 
 def plan_for(sight: Sight, request: Request) -> Plan:
+    from rebalancer.cli.plan_file import with_origin
     from rebalancer.planner.planner import make_plan
 
     made = make_plan(sight.snapshot, sight.policy, sight.now, request)
+    made = with_origin(made, sight.snapshot, sight.policy, request)
     slips = unmatched(sight.snapshot, sight.policy, request)
     return replace(made, notes=sight.notes + slips + made.notes)
 

@@ -7,17 +7,19 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
+from msgspec import structs
 
 from rebalancer.cli.export import Export
 from rebalancer.cli.files import STREAM, read_policy
 from rebalancer.cli.logs import configure_logs
-from rebalancer.cli.options import Connection, Output, Selection
+from rebalancer.cli.options import Connection, File, Output, Selection
 from rebalancer.cli.output import show, terminal
 from rebalancer.cli.plan import plan, plan_for
-from rebalancer.cli.sources import look_live
+from rebalancer.cli.sources import Sight, look_live
+from rebalancer.cluster.snapshot import Snapshot
 from rebalancer.errors import InputError
 from rebalancer.executor.results import CleanupResult
-from rebalancer.planner.request import Agreement
+from rebalancer.planner.request import Agreement, Request
 from rebalancer.policy.schema import Policy
 from rebalancer.report.plan import plan_verdict, plan_view
 from rebalancer.report.run import cleanup_view, run_view
@@ -25,6 +27,7 @@ from rebalancer.report.unmatched import unmatched
 from rebalancer.report.view import View
 
 if TYPE_CHECKING:
+    from rebalancer.cli.plan_file import PlanFile
     from rebalancer.kube.cache import WatchCache
     from rebalancer.kube.client import Client
 
@@ -35,6 +38,7 @@ def run(
     *,
     dry_run: bool = False,
     yes: Yes = False,
+    plan_file: Annotated[File, Parameter(name="--plan")] = "",
     selection: Selection = Selection(),
     connection: Connection = Connection(),
     output: Output = Output(),
@@ -48,34 +52,62 @@ def run(
         The same as `plan`: no write is made.
     yes
         Do not ask first. Needed where there is no terminal.
+    plan_file
+        Apply a plan that `plan -o json` saved, without asking. No other pod is moved.
     """
-    if dry_run:
+    if dry_run and not plan_file:
         plan(selection=selection, connection=connection, output=output, export=export)
         return 0
-    request = selection.request()
-    policy, notes = _prepare(connection, yes)
-    context = None
-    if not yes:
+    from rebalancer.cli.plan_file import PlanFile, onto_as_planned
+
+    if plan_file == connection.policy == STREAM:
+        raise InputError("standard input can be read only once: give the policy as a file")
+    saved = PlanFile.read(plan_file) if plan_file else None
+    request = saved.request(selection) if saved else selection.request()
+    policy, notes = _prepare(connection, yes or bool(saved))
+    approved, context = None, None
+    if saved:
+        approved = saved.plan
+        notes += saved.check_policy(policy, given=bool(connection.policy))
+        if dry_run:
+            _rehearse(saved, request, look_live(connection, policy, notes), output)
+            return 0
+    elif not yes:
         sight = look_live(connection, policy, notes)
-        preview, context = plan_for(sight, request), sight.context
+        approved, context = plan_for(sight, request), sight.context
         del sight
-        idle = not (preview.moves or preview.marks or preview.freed or preview.hand_overs)
+        idle = not (approved.moves or approved.marks or approved.freed or approved.hand_overs)
         if idle and output.format == "table":
-            show(preview, plan_view, output)
+            show(approved, plan_view, output)
             return 0
-        if not _confirm(plan_view(preview), plan_verdict(preview), context, output):
+        if not _confirm(plan_view(approved), plan_verdict(approved), context, output):
             return 0
-        request = replace(request, agreed=Agreement.to(preview))
+        request = replace(request, agreed=Agreement.to(approved))
 
     from rebalancer.cli.progress import following
     from rebalancer.cli.signals import run_until_signal
+    from rebalancer.control.approval import Review
     from rebalancer.control.run import run as run_waves
 
+    review: Review | None = None
+
+    def checked(snapshot: Snapshot, context: str) -> Request:
+        if saved:
+            saved.check_cluster(snapshot, context)
+        for note in unmatched(snapshot, policy, request):
+            observer.noted(note)
+        return onto_as_planned(request, approved, snapshot) if approved else request
+
     async def work() -> None:
+        nonlocal review
         async with _watching(connection, policy, context) as (client, cache):
-            for note in unmatched(cache.snapshot(), policy, request):
-                observer.noted(note)
-            await run_waves(client, cache, policy, request, observer)
+            asked = checked(cache.snapshot(), client.context)
+            try:
+                await run_waves(client, cache, policy, asked, observer)
+            finally:
+                if approved and observer.result:
+                    ended = observer.result.finished
+                    review = Review(approved, cache.snapshot(), policy, asked, ended)
 
     with export.metrics(connection, dry_run=False) as metrics:
         try:
@@ -85,8 +117,22 @@ def run(
                 signalled = run_until_signal(work)
         finally:
             if observer.result:
-                show(observer.result, run_view, output)
+                result = review.of_run(observer.result) if review else observer.result
+                show(result, run_view, output)
     return (observer.result.exit_code if observer.result else 0) or signalled
+
+
+def _rehearse(saved: "PlanFile", request: Request, sight: Sight, output: Output) -> None:
+    """Shows what is left of a saved plan, with a note on each move that would be skipped."""
+    from rebalancer.cli.plan_file import onto_as_planned
+    from rebalancer.control.approval import Review
+
+    saved.check_cluster(sight.snapshot, sight.context)
+    request = onto_as_planned(request, saved.plan, sight.snapshot)
+    fresh = plan_for(sight, request)
+    skipped = Review(saved.plan, sight.snapshot, sight.policy, request, sight.now).of_plan(fresh)
+    notes = [f"{s.move.namespace}/{s.move.pod} would be skipped: {s.detail}." for s in skipped]
+    show(structs.replace(fresh, notes=fresh.notes + notes), plan_view, output)
 
 
 def cleanup(

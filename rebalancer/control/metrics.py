@@ -14,7 +14,8 @@ from rebalancer.executor.results import Ending, MoveResult, Observer, Outcome, R
 from rebalancer.planner.goals.ranking import GOALS
 from rebalancer.planner.plan import Mark, Method, Plan
 from rebalancer.planner.reasons import Reason
-from rebalancer.policy.schema import Mode
+from rebalancer.policy.schema import Goal, Mode
+from rebalancer.report.run import room_made
 
 Series = tuple[str, ...]
 
@@ -72,6 +73,12 @@ IMBALANCE = _family(
 )
 FREEABLE = _family("freeable_nodes", "Nodes that can be, or have been, emptied for the autoscaler.")
 FREEABLE_COST = _family("freeable_monthly_cost", "Their estimated cost, in the prices' currency.")
+SAVED = _family("saved_cost", "Estimated saving so far from nodes that went, in that currency.")
+SAVED_MONTHLY = _family("saved_monthly_cost", "What those that still save would cost in a month.")
+SAVED_NODES = _family("saved_nodes", "Emptied nodes that went, and whose pool has not grown back.")
+PENDING = _family("pending_pods", "Pending pods that no room can be made for now.", "reason")
+ADMISSIBLE = _family("admissible_pods", "Pending pods that the moves still to be made would place.")
+LAST_ADMITTED = _family("last_run_admitted_pods", "Pending pods that the last run made room for.")
 MARKS = _family("marks", "Temporary objects that the last run left in the cluster.", "kind")
 MARK_EXPIRY = _family(
     "mark_expiry_timestamp_seconds", "When the first of them expires; 0 if there is none.", "kind"
@@ -119,6 +126,7 @@ class Metrics(Observer, Collector):
     def run_ended(self, result: RunResult) -> None:
         self._values[LAST_MOVES] = _moves(result.moves)
         self._values[LAST_LANDINGS] = _landings(result.moves)
+        self.set(LAST_ADMITTED, len(room_made(result)))
         if result.remaining:
             self._describe(result.remaining)
         # After an error, an empty list may only mean that the cluster could not be read.
@@ -136,7 +144,7 @@ class Metrics(Observer, Collector):
 
     def failed(self, seconds: float) -> None:
         """For a run that ended before it had anything to report."""
-        self._values[LAST_MOVES] = self._values[LAST_LANDINGS] = {}
+        self._values[LAST_MOVES] = self._values[LAST_LANDINGS] = self._values[LAST_ADMITTED] = {}
         self._ended(Ending.ERROR, seconds, succeeded=False)
 
     def _ended(self, ending: Ending, seconds: float, succeeded: bool) -> None:
@@ -152,6 +160,10 @@ class Metrics(Observer, Collector):
         self._values[PLANNED] = planned
         self._values[VIOLATIONS] = planned + stuck
         self._values[REFUSALS] = Counter((r.goal, r.reason) for r in plan.refusals)
+        self._values[PENDING] = Counter(
+            (r.reason,) for r in plan.refusals if r.goal == Goal.PENDING
+        )
+        self.set(ADMISSIBLE, len(plan.admitted))
         spread = (pool.stdev_before for pool in plan.pools if pool.mode is Mode.SPREAD)
         self.set(IMBALANCE, max(spread, default=0) / 100)
         self.set(FREEABLE, len(plan.freed))

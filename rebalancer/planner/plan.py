@@ -121,6 +121,20 @@ class PoolSummary(Data, frozen=True):
     stdev_after: float
 
 
+class PlanOptions(Data, frozen=True):
+    """What the command line asked for, so that `run --plan` can ask for the same."""
+
+    only: tuple[str, ...] = ()
+    namespaces: tuple[str, ...] = ()
+    selector: str = ""
+    node_selector: str = ""
+    onto: str = ""
+    onto_nodes: tuple[str, ...] = ()  # those that `onto` stood for
+    max_moves: int | None = None
+    soak: str = ""
+    policy: str = ""  # a digest of it; "" for the defaults
+
+
 class Plan(Data, frozen=True):
     created: datetime
     moves: list[MoveSummary]
@@ -136,5 +150,7 @@ class Plan(Data, frozen=True):
     advice: list[Advice] = []
     admitted: list[Admitted] = []
     currency: str = "USD"
+    cluster: str = ""  # the uid of its kube-system namespace; "" if that is not known
+    options: PlanOptions | None = None
     api_version: str = "rebalancer/v1"
     kind: str = "Plan"

@@ -12,8 +12,10 @@ from rebalancer.executor.results import (
     Outcome,
     RunResult,
 )
-from rebalancer.planner.plan import Plan
+from rebalancer.planner.plan import Admitted, Plan, Refusal
+from rebalancer.policy.schema import Goal
 from rebalancer.report.plan import (
+    advice_section,
     freed_section,
     grouped,
     load_section,
@@ -23,6 +25,7 @@ from rebalancer.report.plan import (
     refusal_section,
     staying,
 )
+from rebalancer.report.skipped import ApprovedRun, Skipped, skipped_section
 from rebalancer.report.view import Block, Group, Tone, View, notes_section, section
 from rebalancer.words import count, moment, span
 
@@ -45,13 +48,17 @@ def run_view(result: RunResult) -> View:
     blocks = [
         *(load_section("Load, before and after", _real_loads(result.plan, left)) if left else []),
         *section("Moves", [_moves(kind, outcomes[kind]) for kind in OUTCOMES if kind in outcomes]),
+        *skipped_section("Approved moves that were skipped", _skipped(result)),
         *(freed_section("Nodes being freed", left) if left else []),
+        *_pending_section(result),
         *_changes_section(result.changes),
         *marks_section("Temporary marks left in the cluster", result.marks),
         *notes_section(result.notes),
-        *refusal_section(left.refusals if left else ()),
+        *refusal_section(_misplaced(left) if left else ()),
+        *(advice_section(left) if left else []),
     ]
     smooth = result.ending is Ending.FINISHED and outcomes.keys() <= {Outcome.DONE}
+    smooth = smooth and not _skipped(result)
     tone = Tone.BAD if result.exit_code else Tone.GOOD if smooth else Tone.WARN
     footer = f"Started at {moment(result.started)}; {count(result.api_calls, 'API call')}."
     return View("Run", run_verdict(result), tone, blocks, footer)
@@ -63,16 +70,59 @@ def run_verdict(result: RunResult) -> str:
     said = [f"{count(len(outcomes.pop(Outcome.DONE, [])), 'move')} done in {took}"]
     if not result.moves and result.ending is Ending.FINISHED:
         said = ["Nothing to move"]
+    if _skipped(result):
+        said = said if result.moves else ["Nothing was moved"]
+        outcomes.pop(Outcome.SKIPPED, None)  # they are among the approved moves, below
     said += [f"{len(found):,} {outcome}" for outcome, found in outcomes.items()]
+    if skipped := _skipped(result):
+        said.append(f"{count(len(skipped), 'approved move')} skipped")
+    if admitted := room_made(result):
+        said.append(f"made room for {count(len(admitted), 'Pending pod')}")
     if result.remaining:
         if result.remaining.freed:
             said.append(f"{count(len(result.remaining.freed), 'node')} being freed")
         if result.remaining.moves:
             said.append(f"{count(len(result.remaining.moves), 'move')} left to make")
-        said += staying(result.remaining.refusals)
+        said += staying(_misplaced(result.remaining))
+        if waiting := _still_pending(result.remaining):
+            said.append(f"{count(len(waiting), 'pod')} still Pending")
     if result.ending is not Ending.FINISHED:
         said.append(f"stopped: {result.why.rstrip('.') or result.ending}")
     return "; ".join(said) + "."
+
+
+def room_made(result: RunResult) -> list[Admitted]:
+    """The pods that the run set out to make room for, and that are no longer Pending."""
+    tried = any(one.move.goal == Goal.PENDING and one.outcome.disturbed for one in result.moves)
+    if not (tried and result.plan and result.remaining):
+        return []
+    waiting = _still_pending(result.remaining)
+    return [one for one in result.plan.admitted if f"{one.namespace}/{one.pod}" not in waiting]
+
+
+def _still_pending(left: Plan) -> dict[str, str]:
+    """With why, by namespace/name."""
+    later = {
+        f"{one.namespace}/{one.pod}": f"a later run can make room for it on {one.node}"
+        for one in left.admitted
+    }
+    refused = (refusal for refusal in left.refusals if refusal.goal == Goal.PENDING)
+    return later | {f"{r.namespace}/{r.pod}": r.detail for r in refused}
+
+
+def _pending_section(result: RunResult) -> list[Block]:
+    rows = [(f"{one.namespace}/{one.pod}", "room was made for it") for one in room_made(result)]
+    waiting = _still_pending(result.remaining) if result.remaining else {}
+    rows += [(pod, f"still Pending: {why}") for pod, why in waiting.items()]
+    return section("Pending pods", [Group(columns=("Pod", "Outcome"), rows=rows)] if rows else [])
+
+
+def _misplaced(left: Plan) -> list[Refusal]:
+    return [refusal for refusal in left.refusals if refusal.goal != Goal.PENDING]
+
+
+def _skipped(result: RunResult) -> list[Skipped]:
+    return result.skipped if isinstance(result, ApprovedRun) else []
 
 
 def _real_loads(first: Plan | None, last: Plan) -> Plan:
@@ -106,7 +156,9 @@ def _moves(outcome: Outcome, results: list[MoveResult]) -> Group:
         for result in results
     ]
     columns = ("Pod", "From", "Landed on", "How", "Took", "Why")
-    return Group(f"{title}: {len(rows):,}", outcome, tone, columns=columns, rows=rows)
+    return Group(
+        f"{title}: {len(rows):,}", outcome, tone, columns=columns, rows=rows, one_line=True
+    )
 
 
 def _changes_section(changes: Sequence[MarkChange]) -> list[Block]:

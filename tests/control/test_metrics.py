@@ -4,6 +4,7 @@ import subprocess
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from msgspec.structs import replace
 from prometheus_client import generate_latest
 from structlog.testing import capture_logs
 
@@ -12,7 +13,16 @@ from rebalancer.control.export import exported
 from rebalancer.control.metrics import FAMILIES, Metrics
 from rebalancer.errors import ClusterError, InputError
 from rebalancer.executor.results import Ending, MoveResult, Outcome, RunResult
-from rebalancer.planner.plan import Hold, Mark, Method, MoveSummary, Plan, PoolSummary, Refusal
+from rebalancer.planner.plan import (
+    Admitted,
+    Hold,
+    Mark,
+    Method,
+    MoveSummary,
+    Plan,
+    PoolSummary,
+    Refusal,
+)
 from rebalancer.planner.reasons import Reason
 from rebalancer.policy.schema import Goal, Mode
 from testbed.debian import debian_tool
@@ -66,6 +76,24 @@ def test_a_run_is_counted_and_what_it_left_is_described():
     assert total(text, "marks", kind="pdb") == 2
     assert total(text, "mark_expiry_timestamp_seconds") == NOW.timestamp()
     assert total(text, "last_run_duration_seconds") == 7
+
+
+def test_pending_pods_are_counted_by_what_became_of_them():
+    def waiting(pod, reason):
+        return Refusal(Goal.PENDING, reason, "", "", "", "batch", pod)
+
+    admitted = [Admitted("batch", pod, "a") for pod in ("placed", "overtaken", "later")]
+    left = [waiting("overtaken", Reason.NO_ROOM), waiting("giant", Reason.NO_FIT)]
+    first = replace(PLAN, admitted=admitted)
+    last = replace(PLAN, admitted=admitted[2:], refusals=REFUSALS + left)
+    moves = [MoveResult(replace(MOVE, goal=Goal.PENDING), Outcome.DONE)]
+    metrics = Metrics(dry_run=False)
+    metrics.run_ended(
+        RunResult(NOW, NOW, Ending.FINISHED, "", 0, first, 1, moves, [], last, [], [], 0)
+    )
+    text = text_of(metrics)
+    assert (total(text, "pending_pods"), total(text, "pending_pods", reason="no-fit")) == (2, 1)
+    assert (total(text, "last_run_admitted_pods"), total(text, "admissible_pods")) == (1, 1)
 
 
 def test_an_error_hides_no_mark_and_is_no_success():
