@@ -21,6 +21,7 @@ COMMANDS = {
     "watch": ("watch:watch", "Keep running: on an interval, and soon after nodes change."),
     "explain": ("inspect:explain", "Say why a pod, a workload or a node stays, or where it goes."),
     "audit": ("inspect:audit", "Find what no move can fix. Changes nothing."),
+    "history": ("history:history", "Show recent runs, the nodes that went, and the saving so far."),
     "snapshot": ("inspect:snapshot", "Save what planning needs, and no secrets, to a file."),
     "cleanup": ("run:cleanup", "Undo everything temporary, now."),
     "pins": ("pins:app", "Install, check or remove what lets a move choose its node."),

@@ -64,7 +64,7 @@ rules:
     verbs: [create]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [rebalancer-memory]
+    resourceNames: [rebalancer-history, rebalancer-memory]
     verbs: [patch]
 {{- if (include "rebalancer.policy" . | fromYaml).methods.handOver }}
 {{- include "rebalancer.grant" (dict "root" . "suffix" "hand-over" "namespace" "kube-system") }}

@@ -384,6 +384,7 @@ rules:
 - apiGroups:
   - ''
   resourceNames:
+  - rebalancer-history
   - rebalancer-memory
   resources:
   - configmaps
