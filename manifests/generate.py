@@ -6,11 +6,13 @@ from pathlib import Path
 import yaml
 
 from rebalancer.control.metrics import FAMILIES, LABELS
+from rebalancer.executor.pin_objects import objects_text
 from rebalancer.policy.reference import json_schema
 from testbed.chart import CHART, ROOT, render_text
 
 KINDS = ("CronJob", "Deployment", "Job")
 HEADER = "# Made from manifests/chart by manifests/generate.py. Change it in an overlay.\n"
+PINS_HEADER = "# Copied from rebalancer/executor/pin_objects.yaml by manifests/generate.py.\n"
 NAMESPACE = {
     "apiVersion": "v1",
     "kind": "Namespace",
@@ -26,22 +28,35 @@ def generated() -> dict[Path, str]:
     page = ROOT / "docs/metrics.md"
     files = {
         CHART / "values.schema.json": values_schema(),
+        CHART / "files/pins.yaml": PINS_HEADER + objects_text(),
         page: page.read_text().partition(TABLE_MARK)[0] + TABLE_MARK + metrics_tables(),
     }
     for kind in KINDS:
-        base = ROOT / "manifests/kustomize" / kind.lower()
-        values = {"kind": kind, "image": {"repository": "rebalancer"}, "cleanupHook": False}
-        kustomization = {
-            "apiVersion": "kustomize.config.k8s.io/v1beta1",
-            "kind": "Kustomization",
-            "resources": ["resources.yaml"],
-        }
-        files[base / "kustomization.yaml"] = HEADER + yaml.safe_dump(kustomization)
-        # Written anew, because Helm's releases differ in their white space.
-        objects = [NAMESPACE, *filter(None, yaml.safe_load_all(render_text(values)))]
-        objects.sort(key=_confinement_first)
-        files[base / "resources.yaml"] = HEADER + yaml.dump_all(objects, Dumper=_Dumper, width=100)
-    return files
+        files |= _kustomization(kind.lower(), "Kustomization", [NAMESPACE, *_render(kind=kind)])
+    without_pins = _render()
+    added = [obj for obj in _render(pins=True) if obj not in without_pins]
+    return files | _kustomization("pins", "Component", added)
+
+
+def _render(**values: object) -> list[dict]:
+    values = {"image": {"repository": "rebalancer"}, "cleanupHook": False} | values
+    return list(filter(None, yaml.safe_load_all(render_text(values))))
+
+
+def _kustomization(folder: str, kind: str, objects: list[dict]) -> dict[Path, str]:
+    version = "v1alpha1" if kind == "Component" else "v1beta1"
+    kustomization = {
+        "apiVersion": f"kustomize.config.k8s.io/{version}",
+        "kind": kind,
+        "resources": ["resources.yaml"],
+    }
+    # Written anew, because Helm's releases differ in their white space.
+    resources = yaml.dump_all(sorted(objects, key=_confinement_first), Dumper=_Dumper, width=100)
+    base = ROOT / "manifests/kustomize" / folder
+    return {
+        base / "kustomization.yaml": HEADER + yaml.safe_dump(kustomization),
+        base / "resources.yaml": HEADER + resources,
+    }
 
 
 def values_schema() -> str:
@@ -90,6 +105,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 if __name__ == "__main__":
-    for path, text in generated().items():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text)
+    for _ in range(2):  # the bases are rendered from the chart, of which the first pass makes part
+        for path, text in generated().items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)

@@ -8,6 +8,10 @@ dryRun: false
 # and the pause switch then live in the release's namespace, and kube-system's pods are left alone.
 kubeSystemClosed: false
 
+# Let a move choose its node. This adds a CRD, and an admission policy in the path of every pod's
+# Binding: read docs/pins.md first. Nothing is added with dryRun.
+pins: false
+
 image:
   repository: ""  # required: build the Dockerfile, and push it to your registry
   tag: ""  # the chart's appVersion if empty

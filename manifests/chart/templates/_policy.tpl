@@ -7,7 +7,8 @@
 {{- range list "surge" "steer" "handOver" }}
 {{- $_ = set $methods . (get $policy.methods . | default false) }}
 {{- end }}
-{{- $_ = set $policy "methods" $methods }}
+{{- /* Pins count only where they are installed, which may be done without the chart. */}}
+{{- $_ = set $policy "methods" (merge $methods (pick $policy.methods "pin")) }}
 {{- if .Values.kubeSystemClosed }}
 {{- if eq .Release.Namespace "kube-system" }}
 {{- fail "kubeSystemClosed is set, so install the chart in a namespace other than kube-system" }}
