@@ -6,11 +6,18 @@ from rebalancer.executor.pin_setup import PinSetup
 from rebalancer.kube.client import connect
 from testbed.api import ApiError, Obj
 from testbed.cluster import Cluster
+from testbed.proxy import Call
 
 PIN_SET = "/apis/rebalancer.internal/v1/pinsets/rebalancer-pins"
 DEFINITION = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/pinsets.rebalancer.internal"
 POLICY = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies/rebalancer-pins"
 BINDING = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings/rebalancer-pins"
+BINDING_RULE = {
+    "apiGroups": [""],
+    "apiVersions": ["v1"],
+    "resources": ["pods/binding"],
+    "operations": ["CREATE"],
+}
 
 
 def install(cluster: Cluster) -> None:
@@ -33,4 +40,16 @@ def is_refused(cluster: Cluster, pod: str, node: str) -> bool:
         cluster.api.call("POST", f"/api/v1/namespaces/apps/pods/{pod}/binding?dryRun=All", binding)
     except ApiError as error:
         return "choosing this pod's node" in str(error)
+    return False
+
+
+def is_nomination(call: Call) -> bool:
+    return call.method == "PATCH" and call.path.endswith("/status")
+
+
+def is_answering(cluster: Cluster) -> bool:
+    try:
+        cluster.api.patch(f"{PIN_SET}?dryRun=All&fieldManager=rebalancer-probe", {"probe": "?"})
+    except ApiError as error:
+        return "sees PinSet" in str(error)
     return False

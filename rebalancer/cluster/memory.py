@@ -89,6 +89,13 @@ class Drift(Struct, array_like=True):
     at: datetime
 
 
+class PinFault(Struct, array_like=True):
+    """Pins were found not to work, so runs do without them."""
+
+    why: str
+    until: datetime
+
+
 class Memory(Struct, rename="camel"):
     version: int = VERSION
     backoffs: list[Backoff] = []
@@ -99,6 +106,7 @@ class Memory(Struct, rename="camel"):
     placed: list[Placed] = []
     shortfalls: list[Shortfall] = []
     wary: bool = False  # a run stopped on failures, and no move has succeeded since
+    pin_fault: PinFault | None = None
 
     def backed_off(
         self, subject: Subject, name: str, why: str, now: datetime, node: str = ""
@@ -114,6 +122,9 @@ class Memory(Struct, rename="camel"):
 
     def active(self, subject: Subject, now: datetime) -> dict[str, Backoff]:
         return {b.name: b for b in self.backoffs if b.subject is subject and b.until > now}
+
+    def active_pin_fault(self, now: datetime) -> PinFault | None:
+        return self.pin_fault if self.pin_fault and self.pin_fault.until > now else None
 
     def dump(self, now: datetime) -> str:
         """As JSON, without what is too old to matter or, oldest first, does not fit."""

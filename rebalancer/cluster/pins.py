@@ -46,10 +46,5 @@ def keys_catching(namespace: str, name: str) -> tuple[str, str]:
 
 
 def pins_work(snapshot: "Snapshot", now: datetime) -> bool:
-    return snapshot.pins is not None
-
-
-def live_pins(snapshot: "Snapshot", now: datetime) -> list[tuple[str, datetime]]:
-    """The key and the end of each pin that has not expired."""
-    pins = snapshot.pins.pins if snapshot.pins else {}
-    return sorted((key, pin.until) for key, pin in pins.items() if pin.until > now)
+    """They are installed, and no run has lately found them broken."""
+    return snapshot.pins is not None and not snapshot.memory.active_pin_fault(now)

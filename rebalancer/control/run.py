@@ -15,6 +15,7 @@ from rebalancer.cluster.snapshot import Snapshot, Store
 from rebalancer.errors import ClusterError, InputError
 from rebalancer.executor.driver import ClusterDriver
 from rebalancer.executor.holds import lasting_taints
+from rebalancer.executor.pinning import remove_pins
 from rebalancer.executor.recovery import recover, undo_everything
 from rebalancer.executor.results import (
     Action,
@@ -136,6 +137,8 @@ class _Run:
             await restore_deletion_costs(session)
         with session.guard():
             await _put_taints_back(session)
+        with session.guard():
+            await remove_pins(session)
         await session.save_memory()
         with session.guard():
             if self._plan and not (session.moves or session.changes):

@@ -18,6 +18,7 @@ from rebalancer.executor.evict_first import EvictFirst
 from rebalancer.executor.flight import Flight, Phase, Skip
 from rebalancer.executor.handover import reconcile_budgets, withdraw_outdated
 from rebalancer.executor.holds import TaintWish, record_drains
+from rebalancer.executor.pinning import HeldPin, Pins
 from rebalancer.executor.results import Ending, Outcome
 from rebalancer.executor.rights import Rights, no_eviction
 from rebalancer.executor.session import Session
@@ -40,6 +41,7 @@ class ClusterDriver:
         requests = session.client.limits.rate * session.timing.wind_down * _UNDOING_SHARE
         self.most_surges = math.ceil(requests / undo.REQUESTS)
         self._methods = session.policy.methods  # as the planner was last given them
+        self._pins = Pins(session)
         self._usage: Usage | None = None
         self._advanced = anyio.Event()
         self._steered_off: set[str] = set()
@@ -91,12 +93,16 @@ class ClusterDriver:
 
     async def _fly(self, flight: Flight) -> None:
         session, move, began = self._session, flight.move, anyio.current_time()
-        check = partial(self._check, move)
+        check: Callable[[], None] = partial(self._check, move)
         try:
             with session.guard():
                 session.observer.move_started(flight.result.move)
                 try:
                     await self._prepare(move, check)
+                    if move.placement.pin:
+                        check = await self._pin(flight, check)
+                    else:
+                        await self._pins.await_removal(move)
                     mover = Surge if move.method is Method.SURGE else EvictFirst
                     await mover(session, flight, check).make()
                 except Skip as skip:
@@ -113,6 +119,21 @@ class ClusterDriver:
                 self._announce(flight)
                 session.observer.move_ended(flight.result)
 
+    async def _pin(self, flight: Flight, check: Callable[[], None]) -> Callable[[], None]:
+        """Returns once the admission policy has the pin, with a check that covers the pin too."""
+        pin = HeldPin(self._pins, flight)
+        flight.advance(Phase.BINDING)
+        self._group.start_soon(self._pins.hold, pin)
+        await pin.settled.wait()
+
+        def check_with_pin() -> None:
+            check()
+            self._check_methods()
+            pin.check()
+
+        check_with_pin()
+        return check_with_pin
+
     async def _prepare(self, move: Move, check: Callable[[], None]) -> None:
         session = self._session
         self._check_time(move)
@@ -125,7 +146,8 @@ class ClusterDriver:
         await self._rights.check_methods(move)
         self._check_methods()
         steering = move.placement.steering
-        if await reconcile_taints(session, TaintWish(list(steering), list(move.placement.holds))):
+        wish = TaintWish(list(steering), list(move.placement.holds))
+        if await reconcile_taints(session, wish) and not move.placement.pin:
             await anyio.sleep(session.timing.taint_lead)
         self._check_methods()
         if move.source in steering and move.source not in self._steered_off:

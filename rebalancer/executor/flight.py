@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from rebalancer.cluster.pods import Pod
+from rebalancer.cluster.snapshot import Key
 from rebalancer.executor.health import Trouble
 from rebalancer.executor.results import MoveResult, Outcome
 from rebalancer.planner.move import Move, Verdict
@@ -18,6 +19,7 @@ class Phase(IntEnum):
     """A move that goes wrong jumps to the last."""
 
     LAUNCHING = auto()  # no other move starts, so that the next prediction sees this landing
+    BINDING = auto()  # of a pinned move alone: its landing is known, so others may start
     STARTING = auto()  # the replacement is bound, or none is expected
     READY = auto()
     PROVEN = auto()  # the replacement has stayed Ready for long enough
@@ -41,9 +43,10 @@ class Flight:
         self.verdict: Verdict | None = None
         self.skip: Skip | None = None
         self.trouble: Trouble | None = None  # why the replacement did not prove itself
-        self.excused = False  # it landed badly because of another of our moves
+        self.excused = False  # a bad landing is the fault of another of our moves, or of pins
         self.given_up = False  # the planner no longer counts on it, though it has yet to end
         self.drift = ""  # how a new pod differs from the old one
+        self.sighted: set[Key] = set()  # the controller's new pods that its pin has caught
 
     def advance(self, phase: Phase) -> None:
         if phase > self.phase:
@@ -76,6 +79,13 @@ class Flight:
     def frees_room(self) -> bool:
         """Its old pod has gone, or may go at any moment."""
         return self.phase is Phase.PROVEN or self.result.outcome.disturbed
+
+    @property
+    def node(self) -> str:
+        """Where its replacement is or, by a pin, is about to be; else ""."""
+        if self.new:
+            return self.new.node
+        return self.move.target if self.phase is Phase.BINDING else ""
 
     def set_replaced(self) -> None:
         if self.miss:

@@ -49,7 +49,7 @@ class Pace:
         )
 
     def caution(self, flights: Collection[Flight]) -> Caution:
-        sent = self._failed_on + Counter(f.new.node for f in flights if f.new)
+        sent = self._failed_on + Counter(f.node for f in flights if f.node)
         closed = {node for node, pods in sent.items() if pods >= _MOST_UNTRIED} - self._sound
         return Caution(frozenset(closed | self._broken), bool(self._short and not self._proven))
 

@@ -1,7 +1,7 @@
 """Writes pins to the PinSet, by the API server's clock, and sees that the policy has them."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -20,7 +20,6 @@ PATH = f"{COLLECTION}/{PINS_NAME}"
 LIFETIME = 10
 # An API server looks for new kinds every 30 s, and its policy is silent until it knows ours.
 DISCOVERY = 45
-_ANSWER_TIME = 4  # for the policy to see a write; the pin must outlast this
 _ANSWER = re.compile(r"sees PinSet (?P<uid>\S+) (?P<generation>\d+) at (?P<time>\S+)")
 _PROBE = {"dryRun": "All", "fieldManager": "rebalancer-probe"}
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 1.0
@@ -44,20 +43,21 @@ class PinSetWriter:
         self._client, self._timing, self._api = client, timing, Api(client, timing)
         self._lock = anyio.Lock()
         self._pending: dict[str, Sequence[str]] = {}  # no nodes: the pin is to be removed
+        self._batches = 0  # how often the pending changes have been taken
         self._ends: dict[str, float] = {}
         self._clock: _Reading | None = None
-        self._broken = ""
+        self.broken = ""  # why a write has failed; no pin is set after that
 
     def seconds_left(self, key: str) -> float:
         """0 for a pin that the policy is not known to enforce."""
         return max(self._ends.get(key, 0) - anyio.current_time(), 0)
 
-    async def set(self, key: str, nodes: Sequence[str]) -> None:
-        """Sets or renews a pin, and returns once the policy sees it. Raises `PinsBroken`."""
-        self._pending[key] = nodes
+    async def set(self, nodes: Mapping[str, Sequence[str]]) -> None:
+        """Sets or renews pins, and returns once the policy sees them. Raises `PinsBroken`."""
+        self._pending |= nodes
         await self._flush()
-        if self._broken:
-            raise PinsBroken(self._broken)
+        if self.broken:
+            raise PinsBroken(self.broken)
 
     async def remove(self, keys: Iterable[str]) -> None:
         """A pin that cannot be removed ends by itself, so a refusal is not raised."""
@@ -77,14 +77,18 @@ class PinSetWriter:
             raise PinsBroken(_explain(error)) from None
 
     async def _flush(self) -> None:
+        ours = self._batches + 1
         async with self._lock:
+            if self._batches >= ours:
+                return
             try:
-                if not (self._clock or self._broken) and any(self._pending.values()):
-                    await self.connect(_ANSWER_TIME)
+                if not (self._clock or self.broken) and any(self._pending.values()):
+                    await self.connect(self._timing.pin_answer)
                 changes, self._pending = self._pending, {}
-                await self._write({k: v for k, v in changes.items() if not (v and self._broken)})
+                self._batches += 1
+                await self._write({k: v for k, v in changes.items() if not (v and self.broken)})
             except (PinsBroken, ApiError, OutcomeUnknown) as error:
-                self._broken = self._broken or _explain(error)
+                self.broken = self.broken or _explain(error)
 
     async def _write(self, changes: dict[str, Sequence[str]]) -> None:
         if not changes:
@@ -101,7 +105,7 @@ class PinSetWriter:
                 if last or not may_pass(error):
                     raise
         if until:
-            await self._await_policy(stored, _ANSWER_TIME)
+            await self._await_policy(stored, self._timing.pin_answer)
             kept = (key for key, nodes in changes.items() if nodes and self._pending.get(key) != ())
             self._ends |= dict.fromkeys(kept, end)
 

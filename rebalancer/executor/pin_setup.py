@@ -3,16 +3,21 @@
 import secrets
 
 import anyio
+from msgspec.structs import replace
 
+from rebalancer.cluster.kinds import MEMORY_NAME
 from rebalancer.cluster.pins import API_VERSION, GROUP, PINS_NAME, RESOURCE
 from rebalancer.errors import ClusterError
 from rebalancer.executor.api import Api, Document, is_gone
+from rebalancer.executor.memory import MemoryKeeper
 from rebalancer.executor.pin_objects import objects, title
 from rebalancer.executor.pin_results import Check, PinsResult
 from rebalancer.executor.pin_set import DISCOVERY, PinsBroken, PinSetWriter
+from rebalancer.executor.rights import is_allowed
 from rebalancer.executor.timing import Timing
 from rebalancer.kube.client import ApiError, Client, api_path
-from rebalancer.kube.listing import empty_store, is_served
+from rebalancer.kube.listing import empty_store, is_served, read_table
+from rebalancer.words import moment
 
 _OLDEST = (1, 30)  # the first with ValidatingAdmissionPolicy v1
 _COLLECTIONS = {
@@ -37,6 +42,9 @@ class PinSetup:
         await self._await_served(True)
         changes += [await self._apply(one) for one in policy]
         await self._writer.connect(2 * DISCOVERY)
+        memory = await self._memory()
+        memory.edit(lambda stored: replace(stored, pin_fault=None))
+        await memory.save()
         return await self.check(changes)
 
     async def uninstall(self) -> PinsResult:
@@ -57,7 +65,7 @@ class PinSetup:
         if not await is_served(self._client, API_VERSION):
             absent = Check("objects", False, "not installed: run `rebalancer pins install`")
             return PinsResult(False, [], [absent], 1)
-        checks = [await self._check_rights(), *await self._check_policy()]
+        checks = [await self._check_rights(), *await self._check_policy(), await self._check_runs()]
         return PinsResult(True, changes or [], checks, int(any(c.works is False for c in checks)))
 
     async def _apply(self, wanted: Document) -> str:
@@ -76,6 +84,18 @@ class PinSetup:
         state = "does not serve" if served else "still serves"
         raise ClusterError(f"the API server {state} {RESOURCE}.{GROUP}: try again")
 
+    async def _memory(self) -> MemoryKeeper:
+        store = self._store
+        listing = await read_table(self._client, store, store.kinds[MEMORY_NAME], consistent=True)
+        store.tables[MEMORY_NAME] = listing.table
+        return MemoryKeeper(self._api, store, self._timing)
+
+    async def _check_runs(self) -> Check:
+        if fault := (await self._memory()).current().active_pin_fault(self._timing.now()):
+            until = f"until {moment(fault.until)}, or the next `rebalancer pins install`"
+            return Check("runs", False, f"runs do without pins {until}: {fault.why}")
+        return Check("runs", True, "no run has lately found pins broken")
+
     async def _check_rights(self) -> Check:
         if await is_allowed(self._api, "patch", "pods/status"):
             return Check("rights", True, "these credentials may nominate a node for a pod")
@@ -83,8 +103,9 @@ class PinSetup:
 
     async def _check_policy(self) -> list[Check]:
         pod = f"rebalancer-check-{secrets.token_hex(8)}"
+        key = f"default.{pod}"
         try:
-            await self._writer.set(key := f"default.{pod}", ["pinned"])
+            await self._writer.set({key: ["pinned"]})
             answers = Check("policy", True, f"{PINS_NAME} sees a new pin, and tells the time")
             return [answers, await self._check_binding(pod)]
         except PinsBroken as error:
@@ -106,7 +127,7 @@ class PinSetup:
         path = api_path("/api/v1/namespaces/default/pods/{}/binding", pod)
         binding = {"metadata": {"name": pod}, "target": {"kind": "Node", "name": node}}
         try:
-            await self._client.request("POST", path, binding, {"dryRun": "All"})
+            await self._api.write("POST", path, binding, dry_run=True)
         except ApiError as error:
             return PINS_NAME in error.message
         return False
@@ -114,11 +135,3 @@ class PinSetup:
 
 def _path(one: Document) -> str:
     return f"/apis/{one['apiVersion']}/{_COLLECTIONS[one['kind']]}/{one['metadata']['name']}"
-
-
-async def is_allowed(api: Api, verb: str, resource: str, namespace: str = "") -> bool:
-    kind, _, part = resource.partition("/")
-    asked = {"verb": verb, "resource": kind, "subresource": part, "namespace": namespace}
-    path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-    reply = await api.write("POST", path, {"spec": {"resourceAttributes": asked}})
-    return bool(reply["status"]["allowed"])

@@ -10,6 +10,7 @@ from rebalancer.cluster.pods import Pod
 from rebalancer.executor.detached import Detached, End, Fate
 from rebalancer.executor.handover import temporary_budgets, withdraw, withdraw_outdated
 from rebalancer.executor.lineage import Lineage
+from rebalancer.executor.pinning import remove_pins
 from rebalancer.executor.protection import without_keep
 from rebalancer.executor.results import Action
 from rebalancer.executor.session import Session
@@ -29,6 +30,7 @@ _ACTIONS = {
 
 async def recover(session: Session, soak: timedelta) -> None:
     await session.live.catch_up()
+    await remove_pins(session, "an earlier run left it")
     await withdraw_outdated(session)  # first, since an overlap would bar an eviction
     async with task_group() as group:
         for detached in _find_detached(session, soak):
@@ -42,6 +44,7 @@ async def recover(session: Session, soak: timedelta) -> None:
 async def undo_everything(session: Session) -> None:
     why = "everything temporary is being undone"
     await session.live.catch_up()
+    await remove_pins(session, why)
     for budget in temporary_budgets(session):
         await withdraw(session, budget, why)
     async with task_group() as group:

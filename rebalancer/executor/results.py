@@ -39,7 +39,7 @@ class MoveResult(Data, frozen=True):
 
 class Action(StrEnum):
     ADDED = "added"
-    REMOVED = "removed"  # a taint, a PDB or a deletion cost
+    REMOVED = "removed"  # a taint, a PDB, a pin or a deletion cost
     FINISHED = "finished"  # a detached pod was evicted
     PUT_BACK = "put-back"  # a detached pod was given back to its ReplicaSet
     FAILED = "failed"  # it is still there

@@ -1,8 +1,12 @@
 """What our credentials may do. A method that they may not use is turned off, with a note."""
 
+from datetime import timedelta
+
 from msgspec.structs import replace
 
+from rebalancer.cluster.memory import PinFault
 from rebalancer.errors import ClusterError
+from rebalancer.executor.api import Api
 from rebalancer.executor.session import Session
 from rebalancer.kube.client import ApiError, OutcomeUnknown
 from rebalancer.planner.plan import Method, MoveSummary
@@ -12,6 +16,7 @@ _LOST = {
     "surge": "No replacement can be started first, so lone replicas stay",
     "steer": "Nodes cannot be tainted, so no pod is steered",
     "hand_over": "No temporary PodDisruptionBudget can be added",
+    "pin": "Pins do not work, so pods are steered with taints and tries",
 }
 
 
@@ -21,6 +26,21 @@ def turn_off(session: Session, method: str, why: object) -> None:
         methods = replace(session.policy.methods, **{method: False})
         session.policy = replace(session.policy, methods=methods)
         session.note(f"{_LOST[method]}: {why}")
+
+
+def turn_off_pins(session: Session, why: object, lasting: timedelta = timedelta(hours=1)) -> None:
+    """For this run, and for those that start within that time."""
+    if session.policy.methods.pin:
+        fault = PinFault(str(why), session.now() + lasting)
+        session.memory.edit(lambda memory: replace(memory, pin_fault=fault))
+    turn_off(session, "pin", why)
+
+
+async def is_allowed(api: Api, verb: str, resource: str, namespace: str = "") -> bool:
+    kind, _, part = resource.partition("/")
+    asked = {"verb": verb, "resource": kind, "subresource": part, "namespace": namespace}
+    reply = await api.write("POST", _REVIEWS, {"spec": {"resourceAttributes": asked}})
+    return bool(reply["status"]["allowed"])
 
 
 class Rights:
@@ -39,6 +59,8 @@ class Rights:
             turn_off(session, "surge", _missing("patch pods"))
         if move.steer and not await self._allowed("patch", "nodes"):
             turn_off(session, "steer", _missing("patch nodes"))
+        if move.pinned and not await self._allowed("patch", "pods/status", move.namespace):
+            turn_off_pins(session, _missing("patch pods/status"))
 
     async def check_plan(self, moves: list[MoveSummary]) -> None:
         """Before the first move, so that no node is half emptied for want of a right."""
@@ -52,12 +74,8 @@ class Rights:
         if namespace and await self._allowed(verb, resource):
             return True
         if (key := (verb, resource, namespace)) not in self._answers:
-            kind, _, part = resource.partition("/")
-            asked = {"verb": verb, "resource": kind, "subresource": part, "namespace": namespace}
             try:
-                review = {"spec": {"resourceAttributes": asked}}
-                reply = await self._session.api.write("POST", _REVIEWS, review)
-                self._answers[key] = reply["status"]["allowed"]
+                self._answers[key] = await is_allowed(self._session.api, *key)
             except (ApiError, OutcomeUnknown):
                 self._answers[key] = True  # the write itself will tell
         return self._answers[key]

@@ -15,6 +15,7 @@ class Timing:
     now: Callable[[], datetime] = field(default=partial(datetime.now, UTC))
     settle: float = 5  # the least time for which a new pod is Ready before it is relied on
     taint_lead: float = 0.25  # for the scheduler's watch, which may be behind ours
+    pin_answer: float = 4  # for the admission policy to see a pin, which must outlast this
     lag: float = 30  # for a controller, or our own watch, to catch up
     budget_lag: float = 300  # for a PDB to count a new pod; to give up wastes the surge
     longest_stop: float = 120  # for an evicted pod to go, whatever its grace period

@@ -3,6 +3,7 @@
 It does no I/O of its own. A `Driver` makes the moves, on a cluster or in a simulation.
 """
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from functools import partial
@@ -60,6 +61,7 @@ class Window:
         self._ledger, self._driver, self._planner = ledger, driver, planner
         self._pace = Pace(ledger)
         self._flights: dict[str, Flight] = {}  # by the old pod's uid, until the planner is told
+        self._imagined: set[str] = set()  # those of them whose landing the planner only expects
         self._nodes = 0
         self._stale = True  # the planner's picture of the cluster is no longer true
         self._untouched = False  # no move has started or ended since that picture was taken
@@ -75,7 +77,7 @@ class Window:
         """Returns once nothing is left to move, or the run is ending and no move is under way."""
         ledger, planner = self._ledger, self._planner
         while True:
-            await self._report_endings()
+            await self._report_progress()
             if not ledger.ending and await self._start_one():
                 continue
             if any(flight.phase is Phase.ENDED for flight in self._flights.values()):
@@ -151,27 +153,67 @@ class Window:
     async def _observe(self) -> None:
         ledger, planner = self._ledger, self._planner
         self._stale, self._untouched, self._spoilt = False, True, set()
-        snapshot = reviewed(ledger, await self._driver.observe())
+        snapshot = reviewed(ledger, self._without_imagined(await self._driver.observe()))
         planner.policy, self._nodes = ledger.policy, len(snapshot.nodes)
         await self._driver.think(partial(planner.observe, snapshot, ledger.now()))
 
+    def _without_imagined(self, snapshot: Snapshot) -> Snapshot:
+        """The planner has stand-ins for these new pods, and would count each twice."""
+        if not (new := {key for uid in self._imagined for key in self._flights[uid].sighted}):
+            return snapshot
+        pods = {key: pod for key, pod in snapshot.pods.items() if key not in new}
+        return dataclasses.replace(snapshot, pods=pods)
+
     async def _launch(self, move: Move) -> None:
+        if not (move.placement.pin or await self._await_pinned_pods()):
+            self._stale = True
+            await self._driver.think(partial(self._planner.ended, move, False))
+            return
         flight = self._flights[move.uid] = Flight(move, self._notice)
         self._untouched = False
         await self._driver.launch(flight)
         awaits_node = move.placement.node_wait and flight.phase is Phase.STARTING
-        if flight.new or awaits_node or (not move.target and flight.result.outcome.disturbed):
+        if move.placement.pin and (flight.new or flight.phase is Phase.BINDING):
+            self._imagined.add(move.uid)
+            expected = self._planner.imagine(move, move.target)
+            await self._driver.think(partial(self._planner.landed, move, expected))
+        elif flight.new or awaits_node or (not move.target and flight.result.outcome.disturbed):
             await self._driver.think(partial(self._planner.landed, move, flight.new))
         else:
-            flight.given_up = True
-            await self._driver.think(partial(self._planner.ended, move, False))
-            if flight.phase is not Phase.ENDED:
-                why = "a move of it was overtaken by a change"
-                self._ledger.skipped.setdefault(move.workload, Blocked(Reason.ROLLOUT, why))
-                self._stale = True
+            await self._give_up(flight)
 
-    async def _report_endings(self) -> None:
-        for flight in [one for one in self._flights.values() if one.phase is Phase.ENDED]:
+    async def _give_up(self, flight: Flight) -> None:
+        """Tells the planner that no replacement was bound."""
+        move, flight.given_up = flight.move, True
+        await self._driver.think(partial(self._planner.ended, move, False))
+        if flight.phase is not Phase.ENDED:
+            why = "a move of it was overtaken by a change"
+            self._ledger.skipped.setdefault(move.workload, Blocked(Reason.ROLLOUT, why))
+            self._stale = True
+
+    async def _await_pinned_pods(self) -> bool:
+        """An unpinned move's prediction counts on their room. False if one is not where it was
+        expected."""
+        flights = [self._flights[uid] for uid in self._imagined]
+        while any(flight.phase is Phase.BINDING for flight in flights):
+            await self._driver.wait()
+        return all(flight.node == flight.move.target for flight in flights)
+
+    async def _report_landing(self, flight: Flight) -> None:
+        self._imagined.remove(flight.move.uid)
+        self._asked = None
+        if not flight.new:
+            await self._give_up(flight)
+            return
+        self._stale |= flight.new.node != flight.move.target
+        await self._driver.think(partial(self._planner.rebound, flight.move, flight.new))
+
+    async def _report_progress(self) -> None:
+        ended = [one for one in self._flights.values() if one.phase is Phase.ENDED]
+        for uid, flight in list(self._flights.items()):
+            if uid in self._imagined and flight.phase > Phase.BINDING:
+                await self._report_landing(flight)
+        for flight in ended:
             del self._flights[flight.move.uid]
             self._asked, self._untouched = None, False
             outcome = flight.result.outcome
@@ -223,7 +265,7 @@ class Window:
                 for other in self._flights.values()
                 if other is not flight and other.frees_room
             }
-            flight.excused = (
+            flight.excused |= (
                 flight.result.landed in lightened and move.workload not in self._excused
             )
             self._excused.add(move.workload)

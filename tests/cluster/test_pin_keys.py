@@ -1,10 +1,12 @@
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from rebalancer.cli.dumps import read_dumps
 from rebalancer.cli.snapshot_file import encode_snapshot
-from rebalancer.cluster.pins import keys_catching, live_pins, pin_key, pins_work
+from rebalancer.cluster.memory import Memory, PinFault
+from rebalancer.cluster.pins import keys_catching, pin_key, pins_work
 from rebalancer.cluster.snapshot import Snapshot
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
@@ -53,6 +55,7 @@ def test_a_snapshot_file_keeps_the_pins(tmp_path, installed):
     assert pins_work(read, NOW) == bool(installed)
 
 
-def test_only_pins_that_have_not_expired_are_live():
-    snapshot = Snapshot.from_objects([pin_set(live=5, over=-5)])
-    assert live_pins(snapshot, NOW) == [("live", NOW + timedelta(seconds=5))]
+@pytest.mark.parametrize(("seconds", "works"), [(1, False), (0, True)])
+def test_pins_are_not_used_while_a_fault_is_remembered(seconds, works):
+    memory = Memory(pin_fault=PinFault("why", NOW + timedelta(seconds=seconds)))
+    assert pins_work(replace(Snapshot.from_objects([pin_set()]), memory=memory), NOW) == works

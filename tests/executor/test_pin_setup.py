@@ -99,7 +99,7 @@ def test_many_pins_take_few_requests_and_go_by_the_servers_clock(quiet, hours):
             writer = PinSetWriter(client, runs.later(hours=hours))
             async with anyio.create_task_group() as group:
                 for key in keys:
-                    group.start_soon(writer.set, key, ["a"])
+                    group.start_soon(writer.set, {key: ["a"]})
             assert client.calls["PATCH"] <= 8
             assert pins.is_refused(quiet, "web39-x1234", "b")
             assert all(ahead(2) < pin["until"] <= ahead(10) for pin in pins.stored(quiet).values())

@@ -1,12 +1,17 @@
 # Fields are compared by walking the objects, so that fields of future releases are covered too.
 variables:
-  - {name: resource, expression: request.resource.resource}
+  - name: resource
+    expression: "request.resource.resource + (request.?subResource.orValue('') == '' ? '' : '/' + request.subResource)"
   - {name: new, expression: dyn(object)}
   - {name: old, expression: dyn(oldObject)}
   - name: changedSpec
     expression: >-
       variables.new.spec.filter(k, !(k in variables.old.spec) || variables.old.spec[k] != variables.new.spec[k])
       + variables.old.spec.filter(k, !(k in variables.new.spec))
+  - name: changedStatus
+    expression: >-
+      variables.new.status.filter(k, !(k in variables.old.status) || variables.old.status[k] != variables.new.status[k])
+      + variables.old.status.filter(k, !(k in variables.new.status))
   - name: changedMetadata
     expression: >-
       (variables.new.metadata.filter(k, !(k in variables.old.metadata) || variables.old.metadata[k] != variables.new.metadata[k])
@@ -22,6 +27,8 @@ variables:
   - {name: oldOwners, expression: "variables.old.metadata.?ownerReferences.orValue([])"}
   - {name: addedOwners, expression: "variables.newOwners.filter(o, !(o in variables.oldOwners))"}
   - {name: removedOwners, expression: "variables.oldOwners.filter(o, !(o in variables.newOwners))"}
+  - {name: newPins, expression: "variables.new.?pins.orValue({})"}
+  - {name: oldPins, expression: "request.operation == 'CREATE' ? {} : variables.old.?pins.orValue({})"}
   # The admission plugin PodTolerationRestriction adds this toleration to any update.
   - name: samePodSpec
     expression: >-
@@ -75,6 +82,20 @@ validations:
       && variables.oldLabels.all(k, k == 'pod-template-hash' || k in variables.newLabels)
       && variables.changedNotes.all(k, k in ['rebalancer/detached', 'rebalancer/expires'])
       && (variables.detaches || variables.putsBack))))
+  - message: the rebalancer may only nominate a node for a pod that has none
+    reason: Forbidden
+    expression: >-
+      variables.resource != 'pods/status' || (size(variables.changedMetadata) == 0
+      && variables.changedStatus.all(k, k == 'nominatedNodeName')
+      && !has(variables.old.spec.nodeName) && !has(variables.old.status.nominatedNodeName))
+  # The latest time in managedFields is the API server's own, of this request.
+  - message: the rebalancer may set only pins that end within 15 s
+    reason: Forbidden
+    expression: >-
+      variables.resource != 'pinsets' || ((request.operation == 'CREATE' || size(variables.changedMetadata) == 0)
+      && variables.newPins.all(k, (k in variables.oldPins && variables.oldPins[k] == variables.newPins[k])
+        || variables.new.metadata.managedFields.exists(m,
+          timestamp(variables.newPins[k].until) - timestamp(m.time) <= duration('15s'))))
   - message: the rebalancer may touch only its own temporary PodDisruptionBudgets
     reason: Forbidden
     expression: >-

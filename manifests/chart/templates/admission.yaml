@@ -12,7 +12,7 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [nodes, pods], operations: [UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [nodes, pods, pods/status], operations: [UPDATE]}
       - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE]}
       - apiGroups: [coordination.k8s.io]
         apiVersions: [v1]
@@ -22,6 +22,10 @@ spec:
         apiVersions: [v1]
         resources: [poddisruptionbudgets]
         operations: [CREATE, UPDATE, DELETE]
+      - apiGroups: [rebalancer.internal]
+        apiVersions: [v1]
+        resources: [pinsets]
+        operations: [CREATE, UPDATE]
   matchConditions:
     - name: only-the-rebalancer
       expression: request.userInfo.username == '{{ include "rebalancer.user" . }}'

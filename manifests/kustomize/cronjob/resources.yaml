@@ -29,6 +29,7 @@ spec:
       resources:
       - nodes
       - pods
+      - pods/status
     - apiGroups:
       - ''
       apiVersions:
@@ -55,6 +56,15 @@ spec:
       - DELETE
       resources:
       - poddisruptionbudgets
+    - apiGroups:
+      - rebalancer.internal
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - pinsets
   validations:
   - expression: variables.resource != 'nodes' || (size(variables.changedMetadata) == 0 && variables.changedSpec.all(k,
       k == 'taints') && variables.newTaints.filter(t, t.key != 'rebalancer/avoid' || t.effect != 'PreferNoSchedule')
@@ -68,6 +78,16 @@ spec:
     message: the rebalancer may only detach a pod from its ReplicaSet, put it back, or mark its replacement
       to go
     reason: Forbidden
+  - expression: variables.resource != 'pods/status' || (size(variables.changedMetadata) == 0 && variables.changedStatus.all(k,
+      k == 'nominatedNodeName') && !has(variables.old.spec.nodeName) && !has(variables.old.status.nominatedNodeName))
+    message: the rebalancer may only nominate a node for a pod that has none
+    reason: Forbidden
+  - expression: |-
+      variables.resource != 'pinsets' || ((request.operation == 'CREATE' || size(variables.changedMetadata) == 0) && variables.newPins.all(k, (k in variables.oldPins && variables.oldPins[k] == variables.newPins[k])
+        || variables.new.metadata.managedFields.exists(m,
+          timestamp(variables.newPins[k].until) - timestamp(m.time) <= duration('15s'))))
+    message: the rebalancer may set only pins that end within 15 s
+    reason: Forbidden
   - expression: |-
       variables.resource != 'poddisruptionbudgets' || ( (request.operation == 'CREATE' || variables.oldLabels[?'rebalancer/temporary'].orValue('') == 'true') && (request.operation == 'DELETE' || (variables.newLabels[?'rebalancer/temporary'].orValue('') == 'true'
         && 'rebalancer/expires' in variables.newNotes
@@ -80,7 +100,8 @@ spec:
     message: the rebalancer may create only its own ConfigMap and Lease
     reason: Forbidden
   variables:
-  - expression: request.resource.resource
+  - expression: 'request.resource.resource + (request.?subResource.orValue('''') == '''' ? '''' : ''/''
+      + request.subResource)'
     name: resource
   - expression: dyn(object)
     name: new
@@ -89,6 +110,9 @@ spec:
   - expression: variables.new.spec.filter(k, !(k in variables.old.spec) || variables.old.spec[k] != variables.new.spec[k])
       + variables.old.spec.filter(k, !(k in variables.new.spec))
     name: changedSpec
+  - expression: variables.new.status.filter(k, !(k in variables.old.status) || variables.old.status[k]
+      != variables.new.status[k]) + variables.old.status.filter(k, !(k in variables.new.status))
+    name: changedStatus
   - expression: (variables.new.metadata.filter(k, !(k in variables.old.metadata) || variables.old.metadata[k]
       != variables.new.metadata[k]) + variables.old.metadata.filter(k, !(k in variables.new.metadata)))
       .filter(k, !(k in ['managedFields', 'generation', 'resourceVersion']))
@@ -113,6 +137,10 @@ spec:
     name: addedOwners
   - expression: variables.oldOwners.filter(o, !(o in variables.newOwners))
     name: removedOwners
+  - expression: variables.new.?pins.orValue({})
+    name: newPins
+  - expression: 'request.operation == ''CREATE'' ? {} : variables.old.?pins.orValue({})'
+    name: oldPins
   - expression: |-
       variables.changedSpec.all(k, k == 'tolerations' && variables.new.spec.tolerations.all(t,
         t in variables.old.spec.?tolerations.orValue([])
