@@ -1,8 +1,10 @@
 """Drains that someone else has begun, and that a PodDisruptionBudget holds up."""
 
 from collections.abc import Iterator
+from functools import partial
 
-from rebalancer.autoscaler.pauses import is_leaving, is_suspended
+from rebalancer.autoscaler.node_drains import held_in_drain, may_be_drained
+from rebalancer.autoscaler.pauses import is_leaving
 from rebalancer.cluster.pods import Pod
 from rebalancer.planner.eligibility.budgets import spare
 from rebalancer.planner.simulation import Simulation
@@ -11,18 +13,13 @@ from rebalancer.planner.simulation import Simulation
 def held_up(sim: Simulation) -> Iterator[tuple[Pod, str]]:
     """Each pod that such a drain would wait for for ever, with what is happening to its node."""
     for number, node in enumerate(sim.table.nodes):
-        if is_leaving(node):
-            why = "its node is being deleted"
-        elif not node.spec.unschedulable or is_suspended(node):
+        if not may_be_drained(node):
             continue
-        elif all(is_held(sim, pod) for pod in sim.tenants(number)):
-            why = "its node is being drained"
-        else:
-            continue  # a drain would have evicted the others, so the node is only cordoned
-        for pod in sim.tenants(number):
+        why = f"its node is being {'deleted' if is_leaving(node) else 'drained'}"
+        for pod in held_in_drain(node, sim.tenants(number), partial(is_held, sim)):
             workload = sim.workloads.of(pod)
             # A workload that is short of a pod gets its disruption back when that pod is Ready.
-            if is_held(sim, pod) and workload.ready >= workload.replicas:
+            if workload.ready >= workload.replicas:
                 yield pod, f"{why}, and its PDB allows no eviction"
 
 
