@@ -16,6 +16,7 @@ from rebalancer.control.policy_file import PolicyFile
 from rebalancer.control.run import observe, run
 from rebalancer.control.triggers import Triggers
 from rebalancer.errors import InputError, RebalancerError
+from rebalancer.executor.held_drains import HeldDrains
 from rebalancer.executor.results import Ending, Observer
 from rebalancer.kube.cache import WatchCache
 from rebalancer.kube.client import Client
@@ -28,7 +29,7 @@ log = structlog.get_logger()
 
 # Seconds.
 TICK = 1.0
-REST = 10.0  # between runs, however much the nodes change
+REST = 10.0  # between runs, however much the nodes change, unless a drain is held up
 LEASE_RETRY = 5.0
 FIRST_RETRY = 10.0  # after an error; it doubles, up to the interval
 STUCK_AFTER = 120.0
@@ -37,7 +38,7 @@ WIND_DOWN = 600.0  # for filling the cache, and for a run to end after its deadl
 
 class _Attempt(Enum):
     ENDED = auto()
-    BUSY = auto()  # another process holds the Lease
+    BUSY = auto()  # another process holds the Lease, or has asked for it
     ERROR = auto()
 
 
@@ -76,18 +77,24 @@ class Controller:
         """Returns if the policy moves our state to another namespace, which takes a new cache."""
         now, triggers = anyio.current_time, Triggers()
         cache.subscribe(lambda kind, old, new: triggers.notice(kind, old, new, now()))
-        owed, not_before, next_regular, errors = "start", now(), now(), 0
+        held = HeldDrains(cache.store)
+        cache.subscribe(held.notice)
+        owed, not_before, rested, next_regular, errors = "start", now(), now(), now(), 0
         while self._source.policy.state_namespace == home:
             self.health.expect_within(STUCK_AFTER)
             owed = owed or triggers.due(now()) or ("interval" if now() >= next_regular else "")
             takeover = not self._dry_run and triggers.abandoned(now())
-            if (owed or takeover) and now() >= not_before and cache.fresh:
+            if urgent := held.due(now()):
+                owed = owed or "a drain is held up"
+            due = urgent or ((owed or takeover) and now() >= rested)
+            if due and now() >= not_before and cache.fresh:
                 triggers.run_starts(now())
+                held.looked(now())
                 attempt = await self._attempt(client, cache, owed or "a move was left unfinished")
                 if attempt is _Attempt.ENDED:
                     triggers.run_ended()
                     owed, errors = "", 0
-                    not_before = now() + min(REST, self._interval)
+                    rested = now() + min(REST, self._interval)
                     next_regular = now() + self._interval
                 elif attempt is _Attempt.BUSY:
                     not_before = now() + LEASE_RETRY
@@ -119,6 +126,8 @@ class Controller:
                 self.metrics.failed(time.monotonic() - began)
             log.error("run failed", error=str(error))
             return _Attempt.ERROR
+        if result.ending is Ending.INTERRUPTED:  # it has given way to a drain, and is still owed
+            return _Attempt.BUSY
         return _Attempt.ERROR if result.ending is Ending.ERROR else _Attempt.ENDED
 
     async def _report(self, client: Client, cache: WatchCache) -> None:

@@ -4,7 +4,7 @@ import math
 import os
 import socket
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext
 from typing import TypeVar
 
 import anyio
@@ -15,6 +15,7 @@ from rebalancer.cluster.kinds import LEASE_NAME
 from rebalancer.errors import ClusterError
 from rebalancer.executor.api import Api, Document
 from rebalancer.executor.events import Events
+from rebalancer.executor.held_drains import HeldDrains
 from rebalancer.executor.ledger import Ledger
 from rebalancer.executor.live import Live
 from rebalancer.executor.memory import MemoryKeeper
@@ -22,12 +23,17 @@ from rebalancer.executor.results import Ending, Observer
 from rebalancer.executor.timing import Timing
 from rebalancer.kube.cache import WatchCache
 from rebalancer.kube.client import Client, api_path
-from rebalancer.kube.lease import hold_lease
+from rebalancer.kube.lease import hold_lease, holds_lease
 from rebalancer.kube.tasks import alongside, task_group
 from rebalancer.policy.schema import Policy
 
 T = TypeVar("T")
+_DRAIN_TICK = 1  # seconds between looks for a drain that is held up
 _LAST_EVENTS = 2  # seconds for them, once the run has been told to stop
+
+
+def own_identity() -> str:
+    return f"{socket.gethostname()}-{os.getpid()}"
 
 
 class Halted(Exception):
@@ -43,7 +49,7 @@ class Session(Ledger):
         self, client: Client, cache: WatchCache, policy: Policy, observer: Observer, timing: Timing
     ) -> None:
         self.client, self.timing = client, timing
-        self.identity = f"{socket.gethostname()}-{os.getpid()}"
+        self.identity = own_identity()
         self.api = Api(client, timing)
         super().__init__(policy, observer, MemoryKeeper(self.api, cache.store, timing), timing.now)
         self.live = Live(cache, timing)
@@ -117,12 +123,11 @@ class Session(Ledger):
     @asynccontextmanager
     async def as_only_writer(self) -> AsyncIterator[None]:
         """A cancellation halts the body, and gets through after `Timing.wind_down` at most."""
-        home = self.live.cache.store.home
-        async with hold_lease(self.client, home, LEASE_NAME, self.identity, self.timing.lease):
+        async with self._lease():
             self.began = True
             self.memory.reload()
             body, done = anyio.CancelScope(shield=True), anyio.Event()
-            async with alongside(self.events.deliver), task_group() as group:
+            async with alongside(self.events.deliver, self._notice_drains), task_group() as group:
                 group.start_soon(self._notice_cancellation, body, done)
                 try:
                     with body, self.live.following():
@@ -135,6 +140,31 @@ class Session(Ledger):
             if self._crash:
                 raise self._crash
             await anyio.lowlevel.checkpoint()
+
+    def _lease(self) -> AbstractAsyncContextManager[None]:
+        """A drain has taken it already, for its cordon and this run together."""
+        if holds_lease(self.client):
+            return nullcontext()
+        home, timing = self.live.cache.store.home, self.timing.lease
+        return hold_lease(
+            self.client, home, LEASE_NAME, self.identity, timing, on_wanted=self._give_way
+        )
+
+    def _give_way(self, identity: str) -> None:
+        self.halt(Ending.INTERRUPTED, f"{identity} needs the Lease for a drain")
+
+    async def _notice_drains(self) -> None:
+        """Someone else's drain goes ahead of whatever the run is doing."""
+        held = HeldDrains(self.live.cache.store)
+        unsubscribe = self.live.cache.subscribe(held.notice)
+        try:
+            while True:
+                if held.due(now := anyio.current_time()):
+                    held.looked(now)
+                    self.look_again()
+                await anyio.sleep(_DRAIN_TICK)
+        finally:
+            unsubscribe()
 
     async def _notice_cancellation(self, body: anyio.CancelScope, done: anyio.Event) -> None:
         try:

@@ -5,8 +5,8 @@ import uuid
 import anyio
 import pytest
 
-from rebalancer.kube.client import ApiError
-from rebalancer.kube.lease import LeaseHeld, LeaseLost, LeaseTiming, hold_lease
+from rebalancer.kube.client import ApiError, connect
+from rebalancer.kube.lease import NEXT_HOLDER, LeaseHeld, LeaseLost, LeaseTiming, hold_lease
 from testbed.proxy import Fault
 
 pytestmark = pytest.mark.anyio
@@ -21,8 +21,8 @@ class Lease:
         self.api, self.client, self.name = cluster.api, client, uuid.uuid4().hex
         self.path = f"{LEASES}/{self.name}"
 
-    def hold(self, identity="me", timing=STEADY):
-        return hold_lease(self.client, "kube-system", self.name, identity, timing)
+    def hold(self, identity="me", timing=STEADY, **options):
+        return hold_lease(self.client, "kube-system", self.name, identity, timing, **options)
 
     @property
     def spec(self):
@@ -151,6 +151,47 @@ async def test_the_bodys_error_comes_out_as_it_is(lease):
         async with lease.hold():
             raise KeyError
     assert lease.spec["holderIdentity"] == ""
+
+
+async def test_it_is_handed_to_an_urgent_writer_and_not_taken_back(small, lease):
+    asked, wanted, served = [], anyio.Event(), anyio.Event()
+
+    async def hurry():
+        async with (
+            connect(small.kubeconfig) as own,
+            hold_lease(own, "kube-system", lease.name, "drain", STEADY, urgent=True),
+        ):
+            await served.wait()
+
+    with anyio.fail_after(30):
+        async with anyio.create_task_group() as group:
+            async with lease.hold(on_wanted=lambda who: (asked.append(who), wanted.set())):
+                group.start_soon(hurry)
+                await wanted.wait()
+            assert (asked[0], lease.spec["holderIdentity"]) == ("drain", "drain")
+            with pytest.raises(LeaseHeld, match="drain is rebalancing"):
+                async with lease.hold():
+                    pass
+            served.set()
+    assert (lease.spec["holderIdentity"], lease.spec["leaseTransitions"]) == ("", 1)
+
+
+async def test_an_urgent_writer_that_gives_up_withdraws_its_request(small, lease):
+    waiting = anyio.CancelScope()
+    async with lease.hold(on_wanted=lambda _: waiting.cancel()), connect(small.kubeconfig) as own:
+        with anyio.fail_after(30), waiting:
+            async with hold_lease(own, "kube-system", lease.name, "drain", STEADY, urgent=True):
+                pytest.fail("the holder has not let go")
+    assert lease.spec["holderIdentity"] == ""
+
+
+@pytest.mark.parametrize("asked", ["2001-01-01T00:00:00.000000Z dead", "nonsense"])
+async def test_a_request_that_nobody_follows_up_does_not_last(small, lease, asked):
+    async with lease.hold(timing=BRIEF):
+        small.api.patch(lease.path, {"metadata": {"annotations": {NEXT_HOLDER: asked}}})
+    assert lease.spec["holderIdentity"] == asked.partition(" ")[2]
+    async with lease.hold(timing=BRIEF):
+        assert "annotations" not in small.api.get(lease.path)["metadata"]
 
 
 async def test_a_missing_permission_is_reported(lease, proxy):
