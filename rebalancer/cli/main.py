@@ -19,6 +19,7 @@ COMMANDS = {
     "plan": ("plan:plan", "Show what would move, where to and why. Changes nothing."),
     "run": ("run:run", "Plan, confirm, make the moves and report."),
     "watch": ("watch:watch", "Keep running: on an interval, and soon after nodes change."),
+    "drain": ("drain:drain", "Cordon nodes, and move their pods off without downtime."),
     "explain": ("inspect:explain", "Say why a pod, a workload or a node stays, or where it goes."),
     "audit": ("inspect:audit", "Find what no move can fix. Changes nothing."),
     "history": ("history:history", "Show recent runs, the nodes that went, and the saving so far."),
