@@ -205,6 +205,22 @@ def idle_node(s, **options):
     return node, {"nodeSelector": {"kubernetes.io/hostname": node}}
 
 
+@shows("karpenter-blocked")
+def exempt_node(s, sick):
+    exempt = {"karpenter.sh/do-not-disrupt": str(sick).lower()}
+    s.world.karpenter(s.nodes("a", annotations=exempt), pool=s.name)
+    return f"Node/{s.name}-a"
+
+
+@shows("pod-pending")
+def room_in_pieces(s, sick):
+    a, b = s.nodes("ab")
+    for name, node in (("left", a), ("right", b)):
+        s.deployment(name, [node], cpu=1.5, **s.pinned)
+    s.deployment("large", [None] if sick else [], cpu=3, **s.pinned)
+    return s.subject("Deployment", "large")
+
+
 @shows("scale-down-blocked")
 def pinned_node(s, sick):
     return f"Node/{idle_node(s, annotations={SCALE_DOWN_DISABLED: str(sick).lower()})[0]}"

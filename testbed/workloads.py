@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
-from testbed.api import Obj
+from testbed.api import Obj, plural
 from testbed.objects import Age, Objects
 from testbed.shapes import clone, owner_reference, pod_template, running_status
 from testbed.statuses import workload_status
@@ -42,21 +42,60 @@ class Workloads(Objects):
         revision = {"annotations": {"deployment.kubernetes.io/revision": "1"}}
         own = {"replicas": len(on), "strategy": _strategy(strategy), **(spec or {})}
         deployment = self._owner("apps/v1", "Deployment", name, namespace, pod, own, revision)
-
-        digest = hashlib.sha256(name.encode()).hexdigest()[:10]
-        hashed = clone(pod)
-        labels = hashed["metadata"]["labels"]
-        labels["pod-template-hash"] = digest
-        meta = revision | {"labels": labels, "ownerReferences": [owner_reference(deployment)]}
-        own = {"replicas": deployment["spec"]["replicas"]}
-        own["selector"] = clone(deployment["spec"]["selector"])
-        own["selector"].setdefault("matchLabels", {})["pod-template-hash"] = digest
-        owner = self._owner(
-            "apps/v1", "ReplicaSet", f"{name}-{digest}", namespace, hashed, own, meta
-        )
+        owner = self._revision(deployment, "pod-template-hash", revision)
         pods = self._replicas(owner, on, age, ready)
         self._keep_status(deployment, lambda: workload_status(deployment, self._present(pods)))
         return deployment
+
+    def rollout(
+        self,
+        name: str,
+        on: Homes = (),
+        *,
+        namespace: str = "apps",
+        strategy: Obj | None = None,
+        spec: Obj | None = None,
+        status: Obj | None = None,
+        age: Age = "1d",
+        ready: int | None = None,
+        **template: Any,
+    ) -> Obj:
+        """An Argo Rollout, by default a Healthy and fully promoted canary. No controller acts."""
+        version, pod = "argoproj.io/v1alpha1", pod_template(name, **template)
+        self.definition(version, "Rollout", "Namespaced")
+        own = {"replicas": len(on), "strategy": strategy or {"canary": {}}, **(spec or {})}
+        rollout = self._owner(version, "Rollout", name, namespace, pod, own)
+        self._replicas(self._revision(rollout, "rollouts-pod-template-hash", {}), on, age, ready)
+        hashes = {"stableRS": _digest(name), "currentPodHash": _digest(name)}
+        rollout["status"] = {"phase": "Healthy", "observedGeneration": "1"} | hashes
+        rollout["status"] |= status or {}
+        return rollout
+
+    def definition(self, api_version: str, kind: str, scope: str) -> None:
+        """A CustomResourceDefinition that takes any fields, unless the world has it already."""
+        (group, version), resource = api_version.split("/"), plural(kind)
+        name, known = f"{resource}.{group}", self.all("CustomResourceDefinition")
+        if any(one["metadata"]["name"] == name for one in known):
+            return
+        schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+        served = {"name": version, "served": True, "storage": True}
+        spec = {"group": group, "scope": scope, "names": {"kind": kind, "plural": resource}}
+        spec["versions"] = [served | {"schema": {"openAPIV3Schema": schema}}]
+        self.make("apiextensions.k8s.io/v1", "CustomResourceDefinition", name, spec=spec)
+
+    def _revision(self, parent: Obj, label: str, meta: Obj) -> Obj:
+        """The ReplicaSet of a Deployment or a Rollout."""
+        name, namespace = parent["metadata"]["name"], parent["metadata"]["namespace"]
+        hashed, digest = clone(parent["spec"]["template"]), _digest(name)
+        labels = hashed["metadata"]["labels"]
+        labels[label] = digest
+        meta = meta | {"labels": labels, "ownerReferences": [owner_reference(parent)]}
+        own = {"replicas": parent["spec"]["replicas"]}
+        own["selector"] = clone(parent["spec"]["selector"])
+        own["selector"].setdefault("matchLabels", {})[label] = digest
+        return self._owner(
+            "apps/v1", "ReplicaSet", f"{name}-{digest}", namespace, hashed, own, meta
+        )
 
     def replicaset_of(self, deployment: str) -> Obj:
         (found,) = (
@@ -233,6 +272,10 @@ class Workloads(Objects):
         asks = any(c.get("resources", {}).get("requests") for c in spec["containers"])
         pod["status"]["qosClass"] = "Burstable" if asks else "BestEffort"
         return pod
+
+
+def _digest(name: str) -> str:
+    return hashlib.sha256(name.encode()).hexdigest()[:10]
 
 
 def _strategy(given: str | Obj) -> Obj:

@@ -160,6 +160,30 @@ class World(Workloads):
     def priority_class(self, name: str, value: int) -> Obj:
         return self.make("scheduling.k8s.io/v1", "PriorityClass", name, value=value)
 
+    def karpenter(
+        self,
+        nodes: Sequence[str] | None = None,
+        *,
+        pool: str = "general",
+        drifted: Sequence[str] = (),
+        spec: Obj | None = None,
+        **disruption: Any,
+    ) -> Obj:
+        """A NodePool with a NodeClaim for each of these nodes, or of all. No controller acts."""
+        self.definition("karpenter.sh/v1", "NodePool", "Cluster")
+        self.definition("karpenter.sh/v1", "NodeClaim", "Cluster")
+        labels = {"karpenter.sh/nodepool": pool}
+        for name in nodes or [node["metadata"]["name"] for node in self.all("Node")]:
+            own = self.get("Node", name)["metadata"]["labels"]
+            own.pop(POOL, None)
+            own |= labels | {"karpenter.sh/initialized": "true"}
+            true = ["Initialized", "Consolidatable", *["Drifted"] * (name in drifted)]
+            status = {"nodeName": name, "conditions": [{"type": t, "status": "True"} for t in true]}
+            body = {"meta": {"labels": labels}, "spec": {}, "status": status}
+            self.make("karpenter.sh/v1", "NodeClaim", name, **body)
+        own = {"disruption": disruption, **(spec or {})}
+        return self.make("karpenter.sh/v1", "NodePool", pool, spec=own)
+
     def autoscaler(
         self, minimums: dict[str, int] | None = None, /, *, age: Age = "0s", **more: int
     ) -> Obj:

@@ -11,9 +11,11 @@ from rebalancer.audit.catalogue import CHECKS, CONFLICT, MALFORMED, SELECTS_NO_N
 from rebalancer.audit.commands import under_policy
 from rebalancer.audit.daemonset_checks import check_daemon_sets, overhead
 from rebalancer.audit.findings import AuditResult, Finding
+from rebalancer.audit.karpenter_checks import check_karpenter
 from rebalancer.audit.mark_checks import check_marks
 from rebalancer.audit.namespace_checks import check_namespaces
 from rebalancer.audit.operators import lasting
+from rebalancer.audit.pending import check_pending
 from rebalancer.audit.pool_checks import check_pools
 from rebalancer.audit.proposals import Diagnosis
 from rebalancer.audit.replica_checks import check_replicas
@@ -34,6 +36,7 @@ _GROUPS = (
     check_namespaces,
     check_pools,
     check_scale_down,
+    check_karpenter,
     check_budgets,
     check_replicas,
     check_marks,
@@ -75,14 +78,23 @@ def audit(
     for pattern in policy.audit.silence:
         if not any(fnmatchcase(check, pattern.partition(":")[0]) for check in CHECKS):
             notes.append(f"audit.silence has {pattern!r}, which is the id of no finding.")
-    return AuditResult(now, shown, len(found) - len(shown), overhead(survey), notes, saving=saving)
+    if unread := sorted(filter(survey.karpenter.unknown, survey.karpenter.nodes)):
+        notes.append(
+            f"No NodePool or NodeClaim was read for Karpenter's {some(unread)}, so drift and "
+            "disruption settings were not checked there; see docs/karpenter.md."
+        )
+    silenced, currency = len(found) - len(shown), policy.pools.currency
+    return AuditResult(
+        now, shown, silenced, overhead(survey), notes, saving=saving, currency=currency
+    )
 
 
 def _diagnose(survey: Survey) -> list[Diagnosis]:
     found = [one for group in _GROUPS for one in group(survey)]
     causes = {check.id for check in (CONFLICT, MALFORMED, SELECTS_NO_NODE, UNTOLERATED)}
-    explained = {one.finding.subject for one in found if one.finding.id in causes}
-    return [*found, *check_workloads(survey, explained)]
+    explaining = [one for one in found if one.finding.id in causes]
+    homeless = list(check_workloads(survey, {one.finding.subject for one in explaining}))
+    return [*found, *homeless, *check_pending(survey, explaining + homeless)]
 
 
 def _with_fixes(found: Diagnosis, policy_file: str) -> Finding:
@@ -138,6 +150,8 @@ def _annotations(survey: Survey, subject: str) -> Iterator[dict[str, str]]:
         objects = [snapshot.namespaces.get(first)]
         if kind == "PodDisruptionBudget":
             objects.append(snapshot.budgets[first, name])
+        elif kind == "Pod" and (pod := snapshot.pods.get((first, name))):
+            yield pod.annotations
         elif workload := survey.by_id.get(subject):
             objects.append(workload.top)
             if workload.controller:

@@ -51,7 +51,7 @@ def never_allows(survey: Survey, budget: Budget) -> str:
         for workload in workloads:
             if workload.controller_kind in ("Job", "DaemonSet"):
                 return f"{rule_text(budget)} needs a replica count, and a {workload.kind} has none"
-    sizes = {w.id: w.deployment.spec.replicas if w.deployment else w.replicas for w in workloads}
+    sizes = {w.id: w.parent.spec.replicas if w.parent else w.replicas for w in workloads}
     # A budget may select only some of a workload's pods, such as a database's primary.
     expected = len(pods) + sum(max(0, w.replicas - len(w.pods)) for w in workloads)
     if not isinstance(budget.spec.min_available, int) or any(w.in_rollout for w in workloads):

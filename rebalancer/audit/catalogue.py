@@ -130,6 +130,12 @@ HOMELESS = Check(
     "Its running pods are its last: each one that restarts or is evicted stays Pending.",
     _OWNERS,
 )
+PENDING = Check(
+    "pod-pending",
+    WARNING,
+    "The scheduler finds no node for a pod, or a scheduling gate holds it",
+    "Its workload runs short of what it asks for.",
+)
 APPS_ON_SYSTEM = Check(
     "apps-on-system-pool",
     WARNING,
@@ -147,6 +153,13 @@ BLOCKED = Check(
     WARNING,
     "A node of an autoscaled pool is under 50% requested, and a pod or an annotation keeps it",
     "The autoscaler will not remove the node, however idle it is.",
+    _OWNERS,
+)
+KARPENTER_BLOCKED = Check(
+    "karpenter-blocked",
+    WARNING,
+    "A node of Karpenter's is drifted or under 50% requested, and a pod or a setting keeps it",
+    "Karpenter will neither replace the node nor remove it, however old or idle it is.",
     _OWNERS,
 )
 AT_MINIMUM = Check(

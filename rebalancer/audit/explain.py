@@ -12,7 +12,9 @@ from rebalancer.audit.survey import Survey, template_of
 from rebalancer.cluster.budgets import rule_text
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.quantities import describe
+from rebalancer.cluster.rollouts import Rollout
 from rebalancer.cluster.snapshot import Snapshot
+from rebalancer.cluster.workloads import Workload
 from rebalancer.planner.planner import make_plan
 from rebalancer.policy.schema import Policy
 from rebalancer.scheduler.quota import quota_shortfall
@@ -87,6 +89,7 @@ def _facts(survey: Survey, pods: list[Pod]) -> list[Fact]:
     owner = f"{workload.kind} {workload.name}, {workload.ready} of {workload.replicas} Ready"
     facts = {
         "Workload": owner + ", in a rollout" * workload.in_rollout if pods[0].owner else "none",
+        "Rollout": _rollout_state(survey, workload, pods[0]),
         "Requests": ", ".join(describe(*asked) for asked in pods[0].requests.items()) or "none",
         "PDB": "; ".join(
             f"{name} ({rule_text(budget)}), which allows {budget.status.disruptions_allowed} now"
@@ -95,3 +98,15 @@ def _facts(survey: Survey, pods: list[Pod]) -> list[Fact]:
         "Pool": "; ".join(f"{name} ({p.mode}: {p.why})" for name, p in sorted(pools.items())),
     }
     return [Fact(*fact) for fact in facts.items() if fact[1]]
+
+
+def _rollout_state(survey: Survey, workload: Workload, pod: Pod) -> str:
+    if not isinstance(rollout := workload.parent, Rollout):
+        return "it was not read, so it cannot surge" if workload.kind == "Rollout" else ""
+    if rollout.unsettled:
+        return rollout.unsettled
+    no_surge = survey.no_surge(pod)
+    surge = (
+        f"it cannot surge: {no_surge}" if no_surge else f"maxSurge is {workload.owner.max_surge}"
+    )
+    return f"Healthy and fully promoted; {surge}"

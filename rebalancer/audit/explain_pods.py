@@ -3,8 +3,9 @@
 from collections import defaultdict
 
 from rebalancer.audit import remedies
-from rebalancer.audit.explanation import Placement, PodExplanation
+from rebalancer.audit.explanation import PodExplanation
 from rebalancer.audit.findings import Fix
+from rebalancer.audit.pending import PendingPods
 from rebalancer.audit.placement import placement_of
 from rebalancer.audit.survey import Survey
 from rebalancer.cluster.marks import is_detached
@@ -13,8 +14,6 @@ from rebalancer.cluster.snapshot import Key
 from rebalancer.planner.goals.ranking import gates
 from rebalancer.planner.plan import MoveSummary, Plan, Refusal
 from rebalancer.planner.reasons import Blocked, Reason
-from rebalancer.scheduler.newcomer import Newcomer
-from rebalancer.words import count
 
 
 class PodExplainer:
@@ -28,6 +27,7 @@ class PodExplainer:
             self.moves[move.namespace, move.pod].append(move)
         for refusal in plan.refusals:
             self.refusals[refusal.namespace, refusal.pod].append(refusal)
+        self._pending = PendingPods(survey, plan)
         self._gates = list(gates(survey.sim))
 
     def is_in_plan(self, pod: Pod) -> bool:
@@ -47,7 +47,8 @@ class PodExplainer:
         if moves := self.moves.get((pod.namespace, pod.name)):
             answer = _told(moves)
         elif waiting and placement:
-            answer, advice = self._pending(pod, placement)
+            answer, proposals = self._pending.answer(pod, placement)
+            advice = remedies.settled(self._survey, proposals)
         elif not (answer := self._passing_state(pod)):
             answer, reason = self._stays(pod)
             advice = remedies.for_held_pod(self._survey, pod, reason) if reason else []
@@ -83,20 +84,6 @@ class PodExplainer:
             answer = f"It stays on {pod.node}: no goal that may move it would gain"
             return f"{answer} ({blocks[0].detail}).", blocks[0].reason
         return f"It stays on {pod.node}: it is free to move, but no goal needs it to.", None
-
-    def _pending(self, pod: Pod, placement: Placement) -> tuple[str, list[Fix]]:
-        if gates := pod.spec.scheduling_gates:
-            advice = "The controller that set the gate has to remove it."
-            return f"It is Pending at the scheduling gate {gates[0].name}.", [Fix(advice)]
-        if not placement.best:
-            tally = ", ".join(f"{r.nodes} {r.filter}" for r in placement.rejections)
-            answer = f"It is Pending: it fits none of {count(placement.nodes, 'node')} ({tally})."
-            return answer, [remedies.for_misfit(self._survey, pod.spec, placement)]
-        fits = f"It is Pending, though it fits {count(placement.feasible, 'node')}"
-        if doubt := self._sim.scheduler.doubt(Newcomer(pod.namespace, pod.labels, pod.spec)):
-            return f"{fits} as far as can be told: {doubt}.", []
-        advice = "If it stays Pending, check that its scheduler is running."
-        return f"{fits}: it should land on {placement.best[0].node}.", [Fix(advice)]
 
 
 def _told(moves: list[MoveSummary]) -> str:

@@ -71,6 +71,7 @@ class AuditResult(Data, frozen=True):
     api_version: str = "rebalancer/v1"
     kind: str = "Audit"
     saving: Saving | None = None  # None if no finding is about idle nodes
+    currency: str = "USD"  # of every amount
 
     def reaches(self, severity: Severity) -> bool:
         """Whether some finding is at least this grave."""

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from rebalancer.audit.budget_checks import never_allows, unblock
 from rebalancer.audit.commands import annotate, target_of
 from rebalancer.audit.explanation import Placement
@@ -12,11 +14,11 @@ from rebalancer.audit.survey import Survey, demands
 from rebalancer.cluster.kinds import PAUSE_NAME
 from rebalancer.cluster.marks import ALLOW
 from rebalancer.cluster.pods import Pod
-from rebalancer.cluster.podspec import PodSpec
-from rebalancer.cluster.quantities import describe
+from rebalancer.cluster.quantities import PODS, describe
+from rebalancer.planner.goals.pending.waiting import as_newcomer
 from rebalancer.planner.reasons import Reason
 from rebalancer.scheduler import filters
-from rebalancer.scheduler.nodes import tolerates
+from rebalancer.scheduler.nodes import Mask, tolerates
 
 _BY_REASON = {
     Reason.OUT_OF_SCOPE: "Widen `scope` in the policy.",
@@ -30,7 +32,7 @@ _BY_REASON = {
     Reason.BUDGET: "Get every pod under its PDB Ready, or add a replica.",
     Reason.BUDGET_OVERLAP: "Give it one PDB: `rebalancer audit` prints the change.",
     Reason.DOWNTIME: "Add a second replica, or use a RollingUpdate Deployment with a maxSurge.",
-    Reason.NO_SURGE: "Raise its Deployment's maxSurge or maxUnavailable above 0.",
+    Reason.NO_SURGE: "Raise its workload's maxSurge or maxUnavailable above 0.",
     Reason.ADMISSION: "Change the workload, or the namespace's quota, limits or annotations.",
     Reason.SELECTOR_NOT_ENFORCED: "Put the namespace's node selector in the workload itself.",
     Reason.NO_FIT: "Make room on a node that suits it, add such a node, or lower its requests.",
@@ -89,27 +91,45 @@ def for_held_pod(survey: Survey, pod: Pod, reason: Reason) -> list[Fix]:
     return [*for_reason(reason), *settled(survey, [lift])]
 
 
-def for_misfit(survey: Survey, spec: PodSpec, placement: Placement) -> Fix:
-    """For a pod that fits nowhere. The last filter turned down the nodes that came closest."""
+def for_misfit(survey: Survey, pod: Pod, placement: Placement) -> str:
+    """For a Pending pod that fits nowhere. It names only a node that could hold the pod."""
+    spec, state, table = pod.spec, survey.sim.state, survey.table
     if not placement.rejections:
-        return Fix("Add a node.")
-    selected = survey.selected(spec)
-    if not selected:
-        return Fix(f"Add or label a node with {demands(spec)}, or relax that demand.")
-    if not survey.eligible(spec):
-        taints = survey.own_taints[min(selected)]
+        return "Add a node."
+    if not (selected := table.affine(spec)).any():
+        return f"Add or label a node with {demands(spec)}, or relax that demand."
+    asked = {name: amount for name, amount in ({PODS: 1} | spec.requests).items() if amount}
+    large = selected
+    for resource, amount in asked.items():
+        enough = large & (survey.most_room(resource) >= min(amount, 2**62))
+        if not enough.any():
+            return _too_large(survey, pod, resource, amount, large)
+        large = enough
+    if not (tolerated := large & survey.eligible_mask(spec)).any():
+        taints = survey.own_taints[node := table.names_of(large)[0]]
         listed = ", ".join(str(t) for t in taints if not tolerates(spec.tolerations, t))
-        return Fix(f"Tolerate {listed}, as on node {min(selected)}, or remove that taint.")
-    last = placement.rejections[-1]
-    if not last.filter.startswith(filters.SHORT_OF):
-        if not survey.eligible(spec, in_service=True):
-            return Fix(f"Bring a node that it can use, such as {min(selected)}, back into service.")
-        return Fix(f"Add a node, or undo what rules out {last.examples[0]}: {last.filter}.")
-    resource = last.filter.removeprefix(filters.SHORT_OF)
-    needed = describe(resource, spec.requests.get(resource, 1))
-    sizes = (survey.allocatable([name]).get(resource, 0) for name in survey.eligible(spec))
-    if max(sizes) < spec.requests.get(resource, 1):
-        return Fix(
-            f"No node that it can use has {needed} at all: add a larger one, or request less."
-        )
-    return Fix(f"Free {needed} on a node such as {last.examples[0]}, add a node, or request less.")
+        return f"Tolerate {listed}, as on node {node}, or remove that taint."
+    if not (left := tolerated & table.named(survey.eligible(spec, in_service=True))).any():
+        node = table.names_of(tolerated)[0]
+        return f"Bring a node that it can use, such as {node}, back into service."
+    for complaint, passing in filters.verdicts(state, as_newcomer(pod)).items():
+        if not complaint.startswith(filters.SHORT_OF):
+            if not (left & passing).any():
+                return f"Add a node, or undo what rules out {table.names_of(left)[0]}: {complaint}."
+            left = left & passing
+    free = {name: (state.allocatable - state.requested)[state.row[name]] for name in asked}
+    lacking = sum(np.maximum(amount - free[name], 0) / amount for name, amount in asked.items())
+    closest = int(np.where(left, lacking, np.inf).argmin())
+    short = [name for name, amount in asked.items() if amount > free[name][closest]]
+    needed = " and ".join(describe(name, asked[name]) for name in short)
+    if not needed:
+        return f"Add a node: the room on {table.names[closest]} is promised to a preempting pod."
+    return f"Free {needed} on a node such as {table.names[closest]}, add a node, or request less."
+
+
+def _too_large(survey: Survey, pod: Pod, resource: str, amount: int, nodes: Mask) -> str:
+    most = max(0, int(survey.most_room(resource)[nodes].max()))
+    lack = f"No node that it can use has {describe(resource, amount)} at all"
+    room = f"beside its DaemonSets, the largest has {describe(resource, most)}"
+    remedy = "request less" if pod.tied_to_node else "add a larger one, or request less"
+    return f"{lack}: {remedy}; {room}." if most else f"{lack}: {remedy}."

@@ -59,7 +59,7 @@ def obstacles(survey: Survey, node: str) -> list[tuple[Pod, Obstacle]]:
 
 
 def _blocked(survey: Survey, name: str) -> Iterator[Diagnosis]:
-    lasting = [(pod, o) for pod, o in obstacles(survey, name) if _lasts(survey, pod, o)]
+    lasting = [(pod, o) for pod, o in obstacles(survey, name) if lasts(survey, pod, o)]
     evidence = [f"{pod.namespace}/{pod.name}: {obstacle.detail}" for pod, obstacle in lasting]
     fixes = [cure(survey, pod, obstacle) for pod, obstacle in lasting]
     if drain.is_pinned(survey.snapshot.nodes[name]):
@@ -75,7 +75,7 @@ def _blocked(survey: Survey, name: str) -> Iterator[Diagnosis]:
         )
 
 
-def _lasts(survey: Survey, pod: Pod, obstacle: Obstacle) -> bool:
+def lasts(survey: Survey, pod: Pod, obstacle: Obstacle) -> bool:
     """A budget that is spent just now, or a move under way, needs no one's attention."""
     if obstacle.cause is not Cause.BUDGET:
         return not is_detached(pod) and not pod.deleting

@@ -6,7 +6,13 @@ from rebalancer.errors import InputError
 from rebalancer.policy.convert import nearest
 from rebalancer.words import some
 
-_SHORT_NAMES = {"Pod": "po", "Deployment": "deploy", "StatefulSet": "sts", "Node": "no"}
+_SHORT_NAMES = {
+    "Pod": "po",
+    "Deployment": "deploy",
+    "StatefulSet": "sts",
+    "Rollout": "ro",
+    "Node": "no",
+}
 _KINDS = {
     spelling: kind
     for kind, short in _SHORT_NAMES.items()
@@ -19,7 +25,7 @@ def resolve(snapshot: Snapshot, target: str, namespace: str) -> Target:
     parts = target.strip().split("/")
     if len(parts) == 3 and namespace in ("", parts[0]):
         namespace = parts.pop(0)
-    kind = _KINDS.get(parts[0].lower().removesuffix(".apps"))
+    kind = _KINDS.get(parts[0].lower().removesuffix(".apps").removesuffix(".argoproj.io"))
     if len(parts) != 2 or not kind or not parts[1]:
         forms = ", ".join(f"{kind.lower()}/NAME" for kind in _SHORT_NAMES)
         meant = _of_any_kind(snapshot, parts[-1])
@@ -57,6 +63,8 @@ def _keys(snapshot: Snapshot, kind: str) -> list[Key]:
             return list(snapshot.pods)
         case "Deployment":
             return list(snapshot.deployments)
+        case "Rollout":
+            return list(snapshot.rollouts)
     return list(snapshot.stateful_sets)
 
 

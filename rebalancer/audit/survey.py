@@ -6,8 +6,11 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 
+import numpy as np
+
 from rebalancer.audit.platforms import Platform, platform_of
 from rebalancer.autoscaler import drain
+from rebalancer.autoscaler.karpenter import Karpenter
 from rebalancer.autoscaler.pools import HOURS_A_MONTH
 from rebalancer.autoscaler.status import read_status
 from rebalancer.autoscaler.taints import is_lasting
@@ -21,10 +24,12 @@ from rebalancer.cluster.snapshot import Key, Snapshot
 from rebalancer.cluster.workloads import Workload
 from rebalancer.planner.eligibility.methods import Methods
 from rebalancer.planner.facts import Facts
+from rebalancer.planner.plan import Plan
+from rebalancer.planner.planner import make_plan
 from rebalancer.planner.progress import Progress
 from rebalancer.planner.request import Request
 from rebalancer.planner.simulation import Simulation
-from rebalancer.policy.schema import Policy
+from rebalancer.policy.schema import Goal, Policy
 from rebalancer.scheduler.admission import NODE_SELECTOR, OPENSHIFT_NODE_SELECTOR, Admission
 from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.scheduler.nodes import Ints, Mask, NodeTable
@@ -72,6 +77,7 @@ class Survey:
         self.pool_of = dict(zip(table.names, facts.pool_of, strict=True))
         self.on_node = dict(zip(table.names, self._state.residents, strict=True))
         self._sets: dict[tuple[int, ...], frozenset[str]] = {}
+        self._plans: dict[Goal, Plan] = {}
         self._new_pods: dict[Workload, Newcomer] = {}
         # The taints that come and go with a node's health say nothing of how it was set up.
         hard = table.untolerated((), hard=True)
@@ -84,7 +90,18 @@ class Survey:
             for number in table.taints[taint] if is_lasting(taint) else ():
                 self.own_taints[table.names[number]].append(taint)
 
+    def plan_for(self, goal: Goal) -> Plan:
+        """What `rebalancer run --only GOAL` would do."""
+        if goal not in self._plans:
+            request = Request(frozenset({goal}))
+            self._plans[goal] = make_plan(self.snapshot, self.policy, self.now, request)
+        return self._plans[goal]
+
     # Nodes
+
+    @cached_property
+    def karpenter(self) -> Karpenter:
+        return Karpenter(self.snapshot, self.now)
 
     def selected(self, spec: PodSpec) -> frozenset[str]:
         return self._names(self._table.affine(spec))
@@ -122,6 +139,19 @@ class Survey:
     def _total(self, rows: Ints, nodes: Iterable[str]) -> Amounts:
         sums = rows[:, [self._table.index[name] for name in nodes]].sum(axis=1)
         return dict(zip(self._state.resources, sums.tolist(), strict=True))
+
+    def most_room(self, resource: str) -> Ints:
+        """By node: what it would have free with only its DaemonSets' and static pods on it."""
+        row = self._state.row.get(resource)
+        return np.zeros(self._table.count, np.int64) if row is None else self._bare_room[row]
+
+    @cached_property
+    def _bare_room(self) -> Ints:
+        room = self._state.allocatable.copy()
+        for node, pods in enumerate(self._state.residents):
+            for pod in (pod for pod in pods if pod.tied_to_node):
+                room[:, node] -= self._state.vector(pod.requests)
+        return room
 
     def utilisation(self, node: str) -> float:
         return drain.utilisation(self.snapshot.nodes[node], self.requests_on([node]))
@@ -199,8 +229,7 @@ class Survey:
         workload = Workload(owner.namespace, kind, owner.name, reference, owner)
         if kind == "ReplicaSet" and (parent := owner.metadata.controller):
             workload.kind, workload.name = parent.kind, parent.name
-            if parent.kind == "Deployment":
-                workload.deployment = self.snapshot.deployments.get((owner.namespace, parent.name))
+            workload.parent = self.snapshot.parent(owner.namespace, parent)
         return workload
 
     @cached_property

@@ -25,16 +25,19 @@ _MOST_PODS_PLANNED = 10_000
 
 
 def drop_idle_runs(survey: Survey, diagnoses: list[Diagnosis]) -> None:
-    """Replaces each `rebalancer run` that would move none of its pods by the reason."""
+    """Replaces each `rebalancer run` that would move none of its pods by the reason.
+
+    One that names no workloads was taken from a plan, and needs no second trial.
+    """
     namespaces: dict[Goal, set[str]] = defaultdict(set)
     for effect in (e for found in diagnoses for option in found.options for e in option.effects):
-        if isinstance(effect, Run):
+        if isinstance(effect, Run) and effect.workloads:
             namespaces[effect.goal] |= {name.partition("/")[0] for name in effect.workloads}
     as_it_is: dict[Goal, Plan] = {}
 
     def checked(proposal: Proposal) -> Proposal:
         effects = proposal.effects
-        if not effects or not isinstance(last := effects[-1], Run):
+        if not effects or not isinstance(last := effects[-1], Run) or not last.workloads:
             return proposal
         if effects[:-1] or last.goal not in as_it_is:
             scope = Scope(namespaces=(*sorted(namespaces[last.goal]),))

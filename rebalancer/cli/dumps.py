@@ -85,7 +85,7 @@ def _left_out(store: Store, seen: set[str]) -> set[str]:
     owners = {pod.owner.kind for pod in store.pods.values() if pod.owner}
     if "ReplicaSet" in owners:
         owners.add("Deployment")
-    listed = {kind.name for kind in store.kinds.values() if not kind.only}
+    listed = {kind.name for kind in store.kinds.values() if not (kind.only or kind.opt_in)}
     return listed - seen - ({*OWNERS, "DaemonSet"} - owners)
 
 

@@ -100,4 +100,7 @@ _TABLES = {
     "VolumeAttachment": "attachments",
     "StorageClass": "storage_classes",
     "PriorityClass": "priority_classes",
+    "Rollout": "rollouts",
+    "NodePool": "node_pools",
+    "NodeClaim": "node_claims",
 }

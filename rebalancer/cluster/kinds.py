@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from rebalancer.cluster import objects, pins
+from rebalancer.cluster import karpenter, objects, pins, rollouts
 from rebalancer.cluster.meta import Object
 from rebalancer.cluster.pods import WirePod
 from rebalancer.errors import InputError
@@ -86,6 +86,9 @@ def kinds(home: str = DEFAULT_HOME) -> tuple[Kind, ...]:
             objects.OpenShiftScheduler,
             essential=False,
         ),
+        _add_on("Rollout", rollouts.API_VERSION, rollouts.Rollout),
+        _add_on("NodePool", karpenter.API_VERSION, karpenter.NodePool),
+        _add_on("NodeClaim", karpenter.API_VERSION, karpenter.NodeClaim),
         Kind(
             *config_map,
             essential=False,
@@ -105,3 +108,8 @@ def kinds(home: str = DEFAULT_HOME) -> tuple[Kind, ...]:
             opt_in=True,
         ),
     )
+
+
+def _add_on(kind: str, api_version: str, wire: type[Object]) -> Kind:
+    """A kind that most clusters lack. Without it, less is moved."""
+    return Kind(kind, api_version, f"{kind.lower()}s", wire, essential=False, opt_in=True)

@@ -9,8 +9,10 @@ from rebalancer.cluster.marks import TEMPLATE_HASH
 from rebalancer.cluster.meta import Object, OwnerReference
 from rebalancer.cluster.objects import Deployment, PodOwner, ReplicationController, scaled
 from rebalancer.cluster.podspec import Template
+from rebalancer.cluster.rollouts import ROLLOUT_HASH, Rollout
 
 Controller = PodOwner | ReplicationController
+Parent = Deployment | Rollout
 
 
 class ObjectVersion(Struct, frozen=True, rename="camel"):
@@ -66,7 +68,7 @@ class Owner(Struct, frozen=True, rename="camel"):
 
 
 def describe_owner(
-    reference: OwnerReference, controller: Controller, parent: Deployment | None
+    reference: OwnerReference, controller: Controller, parent: Parent | None
 ) -> Owner:
     """`reference` is the pod's, to `controller`."""
     above, spec = controller.metadata.controller, controller.spec
@@ -82,7 +84,7 @@ def describe_owner(
     if not (parent and above):
         return owner
     owner = msgspec.structs.replace(owner, parent=ObjectVersion.of(above, parent))
-    return _under_deployment(owner, parent)
+    return _under_deployment(owner, parent) if isinstance(parent, Deployment) else owner
 
 
 def _under_deployment(owner: Owner, deployment: Deployment) -> Owner:
@@ -103,11 +105,15 @@ def _under_deployment(owner: Owner, deployment: Deployment) -> Owner:
     )
 
 
-def is_changing(deployment: Deployment, replica_set: Controller) -> bool:
-    """Its controller has yet to act on an edit, which may be a rollout or a new size."""
-    unseen = 0 < deployment.status.observed_generation < deployment.metadata.generation
-    resized = deployment.spec.replicas != replica_set.spec.replicas
-    return unseen or resized or bool(deployment.metadata.deletion_timestamp)
+def is_changing(parent: Parent, replica_set: Controller) -> bool:
+    """It is in a rollout, or its controller has yet to act on an edit such as a new size."""
+    if isinstance(parent, Rollout):
+        is_stable = replica_set.metadata.labels.get(ROLLOUT_HASH) == parent.status.stable_rs
+        busy = bool(parent.unsettled) or not is_stable
+    else:
+        busy = 0 < parent.status.observed_generation < parent.metadata.generation
+    resized = parent.spec.replicas != replica_set.spec.replicas
+    return busy or resized or bool(parent.metadata.deletion_timestamp)
 
 
 def is_updating(stateful_set: Controller) -> bool:

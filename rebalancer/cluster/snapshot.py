@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from rebalancer.cluster import objects
+from rebalancer.cluster.karpenter import NodeClaim, NodePool
 from rebalancer.cluster.kinds import (
     AUTOSCALER_STATUS,
     DEFAULT_HOME,
@@ -16,10 +17,12 @@ from rebalancer.cluster.kinds import (
     kinds,
 )
 from rebalancer.cluster.memory import Memory, load_memory
-from rebalancer.cluster.meta import Meta, Object
+from rebalancer.cluster.meta import Meta, Object, OwnerReference
+from rebalancer.cluster.owners import Parent
 from rebalancer.cluster.pins import PINS_NAME, PinSet
 from rebalancer.cluster.pods import Pod, PodFlattener, WirePod
 from rebalancer.cluster.podspec import Template
+from rebalancer.cluster.rollouts import Rollout
 from rebalancer.cluster.sharing import Parts, interned
 from rebalancer.cluster.usage import Usage
 
@@ -59,6 +62,15 @@ class Snapshot:
     version: tuple[int, int] | None = None  # the API server's, where known
     vanished_status: tuple[objects.ConfigMap, ...] = ()  # seen by this process, and since deleted
     pins: PinSet | None = None  # None where pins are not installed
+    rollouts: Mapping[Key, Rollout] = field(default_factory=dict)
+    node_pools: Mapping[str, NodePool] = field(default_factory=dict)
+    node_claims: Mapping[str, NodeClaim] = field(default_factory=dict)
+
+    def parent(self, namespace: str, reference: OwnerReference) -> Parent | None:
+        """The Deployment or Rollout that a ReplicaSet refers to, if it is there."""
+        table = self.rollouts if reference.kind == "Rollout" else self.deployments
+        found = table.get((namespace, reference.name))
+        return found if found and found.metadata.uid == reference.uid else None
 
     @classmethod
     def from_objects(cls, documents: Iterable[Mapping[str, Any]]) -> "Snapshot":
@@ -165,6 +177,9 @@ class Store:
             version=self.version,
             vanished_status=tuple(seen[key] for key in sorted(seen.keys() - statuses.keys())),
             pins=named(PINS_NAME).get(PINS_NAME, no_pins),
+            rollouts=keyed("Rollout"),
+            node_pools=named("NodePool"),
+            node_claims=named("NodeClaim"),
         )
 
 

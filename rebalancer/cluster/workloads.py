@@ -7,7 +7,7 @@ from rebalancer.cluster.marks import is_detached
 from rebalancer.cluster.meta import Object, OwnerReference
 from rebalancer.cluster.objects import Deployment
 from rebalancer.cluster.owners import Controller as Controller
-from rebalancer.cluster.owners import Owner, describe_owner, is_changing, is_updating
+from rebalancer.cluster.owners import Owner, Parent, describe_owner, is_changing, is_updating
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.snapshot import Snapshot
 
@@ -21,7 +21,7 @@ class Workload:
     name: str
     reference: OwnerReference | None = None  # its pods', to their controller
     controller: Controller | None = None  # None: gone, or a kind that we do not read
-    deployment: Deployment | None = None
+    parent: Parent | None = None  # its controller's Deployment or Rollout
     in_rollout: bool = False
     pods: list[Pod] = field(default_factory=list)  # not finished, and not being deleted
     ready: int = 0  # of `pods`
@@ -36,8 +36,12 @@ class Workload:
         return f"{self.namespace}/{self.kind}/{self.name}"
 
     @property
+    def deployment(self) -> Deployment | None:
+        return self.parent if isinstance(self.parent, Deployment) else None
+
+    @property
     def top(self) -> Object | None:
-        return self.deployment or self.controller
+        return self.parent or self.controller
 
     @property
     def replicas(self) -> int:
@@ -47,7 +51,7 @@ class Workload:
     def owner(self) -> Owner:
         if self._owner is None:
             if self.reference and self.controller:
-                self._owner = describe_owner(self.reference, self.controller, self.deployment)
+                self._owner = describe_owner(self.reference, self.controller, self.parent)
             else:
                 no_surge = f"it belongs to a {self.kind}, not a Deployment"
                 return Owner(self.controller_kind, len(self.pods), no_surge=no_surge)
@@ -113,8 +117,7 @@ class Workloads:
         elif owner.kind != "DaemonSet" and (parent := controller.metadata.controller):
             workload.kind, workload.name = parent.kind, parent.name
             workload.in_rollout = self._active.get(parent.uid, 0) > 1
-            deployment = snapshot.deployments.get((namespace, parent.name))
-            if deployment and deployment.metadata.uid == parent.uid:
-                workload.deployment = deployment
-                workload.in_rollout |= is_changing(deployment, controller)
+            if found := snapshot.parent(namespace, parent):
+                workload.parent = found
+                workload.in_rollout |= is_changing(found, controller)
         return workload

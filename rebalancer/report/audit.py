@@ -19,6 +19,7 @@ _OTHERS = 8  # causes that the short view lists after the first
 @dataclass(frozen=True)
 class _Cause:
     findings: list[Finding]
+    currency: str
 
     @property
     def first(self) -> Finding:
@@ -33,7 +34,7 @@ class _Cause:
         many = len(self.findings) > 1
         text = (many and self.first.cause) or self.first.summary
         facts = [str(self.first.severity), *[f"{len(self.findings):,} times"] * many]
-        facts += [f"saves {money(self.saving)} a month"] if self.saving else []
+        facts += [f"saves {money(self.saving, self.currency)} a month"] if self.saving else []
         return f"{text} ({', '.join(facts)})"
 
     @property
@@ -46,7 +47,7 @@ class _Cause:
 
 
 def audit_view(result: AuditResult) -> View:
-    causes = _causes(result.findings)
+    causes = _causes(result)
     first = [
         f"{cause.title}. {cause.fixes[0].summary}" if len(cause.fixes) == 1 else f"{cause.title}."
         for cause in causes[:_FIRST]
@@ -65,7 +66,7 @@ def audit_view(result: AuditResult) -> View:
 
 
 def short_audit_view(result: AuditResult) -> View:
-    causes = _causes(result.findings)
+    causes = _causes(result)
     first, others = causes[:_FIRST], causes[_FIRST:]
     blocks = section("Do these first", [group for cause in first for group in _action(cause)])
     lines = [f"{cause.title} [{cause.first.id}]" + _naming(cause) for cause in others[:_OTHERS]]
@@ -101,16 +102,21 @@ def _verdict(result: AuditResult) -> str:
     verdict = "; ".join(said) + "."
     about = "at least" if result.saving and result.saving.partial else "about"
     if (saving := result.saving) and saving.fixed > saving.today:
-        verdict += f" With the fixes, a plan saves {about} {money(saving.fixed)} a month"
-        verdict += f"; without them, {money(saving.today)}." if saving.today else "."
+        verdict += (
+            f" With the fixes, a plan saves {about} {money(saving.fixed, result.currency)} a month"
+        )
+        verdict += (
+            f"; without them, {money(saving.today, result.currency)}." if saving.today else "."
+        )
     elif saving and saving.today:
-        verdict += f" A plan saves {about} {money(saving.today)} a month."
+        verdict += f" A plan saves {about} {money(saving.today, result.currency)} a month."
     return verdict
 
 
-def _causes(findings: Sequence[Finding]) -> list[_Cause]:
+def _causes(result: AuditResult) -> list[_Cause]:
     """What is critical comes first, and then what saves the most."""
-    causes = map(_Cause, grouped(findings, lambda f: (f.id, f.severity, f.cause)).values())
+    alike = grouped(result.findings, lambda f: (f.id, f.severity, f.cause)).values()
+    causes = (_Cause(findings, result.currency) for findings in alike)
     return sorted(
         causes,
         key=lambda c: (
@@ -158,7 +164,11 @@ def _in_full(cause: _Cause) -> Iterator[Group]:
     for finding in cause.findings:
         head, *rest = (once(part, "Fix: ", finding.subject) for part in _parts(finding.fix))
         lines = [*finding.evidence, *[f"Impact: {finding.impact}"] * (finding is cause.first)]
-        lines += [f"Saves {money(finding.monthly_cost)} a month"] if finding.monthly_cost else []
+        lines += (
+            [f"Saves {money(finding.monthly_cost, cause.currency)} a month"]
+            if finding.monthly_cost
+            else []
+        )
         yield replace(
             head,
             title=f"{finding.subject}: {finding.summary}",

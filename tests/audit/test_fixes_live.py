@@ -29,6 +29,8 @@ POOLS = ("apps-on-system-pool", "system-pods-on-autoscaled-pool")
 APART = {
     "pools": POOLS,
     "marks": ("detached-pod",),
+    "karpenter": ("karpenter-blocked",),
+    "pending": ("pod-pending",),
     "unenforced": ("namespace-annotation-not-enforced",),
 }
 GROUPS = {name: [case for case in CASES if case.finding in ids] for name, ids in APART.items()}

@@ -47,6 +47,12 @@ rules:
   - apiGroups: [config.openshift.io]
     resources: [schedulers]
     verbs: {{ $verbs }}
+  - apiGroups: [argoproj.io]
+    resources: [rollouts]
+    verbs: {{ $verbs }}
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims, nodepools]
+    verbs: {{ $verbs }}
   - apiGroups: [rebalancer.internal]
     resources: [pinsets]
     resourceNames: [rebalancer-pins]

@@ -298,6 +298,21 @@ rules:
   - list
   - watch
 - apiGroups:
+  - argoproj.io
+  resources:
+  - rollouts
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - karpenter.sh
+  resources:
+  - nodeclaims
+  - nodepools
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - rebalancer.internal
   resourceNames:
   - rebalancer-pins
