@@ -1,6 +1,7 @@
 """What does not change while a plan is made: the snapshot, the policy, and their indexes."""
 
 import dataclasses
+from collections import deque
 from datetime import datetime, timedelta
 from functools import cached_property
 
@@ -13,6 +14,7 @@ from rebalancer.autoscaler.providers import is_system_pool, is_virtual
 from rebalancer.autoscaler.spot import is_spot
 from rebalancer.cluster.budgets import BudgetIndex
 from rebalancer.cluster.memory import Landing, Subject
+from rebalancer.cluster.meta import OwnerReference
 from rebalancer.cluster.objects import Budget, Hpa, Quota, Service
 from rebalancer.cluster.pins import pins_work
 from rebalancer.cluster.pods import Pod
@@ -26,6 +28,8 @@ from rebalancer.scheduler.admission import Admission
 from rebalancer.scheduler.nodes import Floats, Mask, NodeTable
 
 _NO_RETURN_FOR = timedelta(hours=24)
+_NETWORKS = ("cni.projectcalico.org/", "k8s.v1.cni.cncf.io/", "k8s.ovn.org/", "ovn.kubernetes.io/")
+_KINDS_OF_REPLICA = 3  # that are looked for in one workload
 
 
 class Facts:
@@ -63,6 +67,8 @@ class Facts:
         self.pins = policy.methods.pin and pins_work(snapshot, now)
         self._sound = {node.name for node in table.nodes if node.ready and not is_leaving(node)}
         self._budgets: dict[Pod, list[Budget]] = {}
+        self._exemplars: dict[Pod, Pod] = {}
+        self._latest: dict[OwnerReference | None, deque[Pod]] = {}
 
     def reach(self, *narrower: Scope) -> Reach:
         return Reach(self.snapshot, self.table, (self.policy.scope, self.request.scope, *narrower))
@@ -71,8 +77,24 @@ class Facts:
         """A pod can say that it is Ready for a minute after its node is lost."""
         return pod.ready and pod.node in self._sound
 
+    def exemplar(self, pod: Pod) -> Pod:
+        """A replica that is like it but for its name, node, age and health. It may be itself.
+
+        What is worked out for that one holds for them all.
+        """
+        if (found := self._exemplars.get(pod)) is None:
+            if (latest := self._latest.get(pod.owner)) is None:
+                latest = self._latest[pod.owner] = deque(maxlen=_KINDS_OF_REPLICA)
+            for found in latest if pod.owner else ():
+                if _are_alike(pod, found):
+                    break
+            else:
+                latest.append(found := pod)
+            self._exemplars[pod] = found
+        return found
+
     def budgets(self, pod: Pod) -> list[Budget]:
-        if (found := self._budgets.get(pod)) is None:
+        if (found := self._budgets.get(pod := self.exemplar(pod))) is None:
             found = self._budgets[pod] = self._budget_index.selecting(pod.namespace, pod.labels)
         return found
 
@@ -133,6 +155,21 @@ class Facts:
             if self.now - _NO_RETURN_FOR < landing.at < self.started:
                 found.setdefault(landing.workload, []).append(landing)
         return found
+
+
+def _are_alike(one: Pod, other: Pod) -> bool:
+    return (
+        one.spec is other.spec
+        and one.labels is other.labels
+        and one.phase == other.phase
+        and one.namespace == other.namespace
+        and (one.annotations is other.annotations or _written(one) == _written(other))
+    )
+
+
+def _written(pod: Pod) -> dict[str, str]:
+    """Its annotations, but for those in which a network plugin notes each pod's address."""
+    return {key: value for key, value in pod.annotations.items() if not key.startswith(_NETWORKS)}
 
 
 def _cordoned(snapshot: Snapshot, names: frozenset[str]) -> Snapshot:

@@ -198,8 +198,8 @@ class Planner:
             self._suspend()
             sim.drop_steering_taints()
             return None
-        if proposal.holds:
-            sim.set_phase(sim.node_of(proposal.candidate.pod), Phase.DRAINING)
+        if proposal.holds and not sim.draining[source := sim.node_of(proposal.candidate.pod)]:
+            sim.set_phase(source, Phase.DRAINING)
         before = sim.tainted
         if proposal.landing:
             sim.taint(proposal.landing.tainted)

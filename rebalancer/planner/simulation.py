@@ -67,7 +67,7 @@ class Simulation:
         self.supposed: set[str] = set()  # uids of the pods that exist only in a fork
         self._undo: list[Callable[[], None]] | None = None
         self._replacements: dict[Pod, Newcomer] = {}
-        self._last_asked: dict[Workload, Pod] = {}
+        self._sizes: dict[Newcomer, Ints] = {}
         self._serving: dict[Workload, int] = {}
         self._shaky: dict[Workload, list[Pod]] = {}
         self._homes: dict[Workload, Ints] = {}
@@ -147,19 +147,17 @@ class Simulation:
     def replacement(self, pod: Pod) -> Newcomer:
         """Like replicas share one, so it can be the key of what is worked out for them all."""
         if (found := self._replacements.get(pod)) is None:
-            workload = self.workloads.of(pod)
-            like = self._last_asked.get(workload)
-            if like and like.spec is pod.spec and like.labels is pod.labels:
-                found = self._replacements[like]
-            else:
-                found = self.facts.admission.replacement(pod, workload)
-                self._last_asked[workload] = pod
-            self._replacements[pod] = found
+            like = self.facts.exemplar(pod)
+            if (found := self._replacements.get(like)) is None:
+                found = self.facts.admission.replacement(like, self.workloads.of(like))
+            self._replacements[pod] = self._replacements[like] = found
         return found
 
     def size(self, pod: Pod) -> Ints:
         """What its replacement asks for."""
-        return self.state.vector(self.replacement(pod).spec.requests)
+        if (size := self._sizes.get(new := self.replacement(pod))) is None:
+            size = self._sizes[new] = self.state.vector(new.spec.requests)
+        return size
 
     def imagine(self, pod: Pod, node: int) -> Pod:
         """Its replacement, once that is Ready on the node."""

@@ -51,6 +51,19 @@ class Candidate:
             lifted |= _LIFTED_BY_EVICT
         return cls(sim, sim.facts, pod, workload, motive, settings, annotations, lifted)
 
+    def like(self, pod: Pod) -> "Candidate":
+        """For a replica of which this one's pod is the exemplar."""
+        return Candidate(
+            self.sim,
+            self.facts,
+            pod,
+            self.workload,
+            self.motive,
+            self.settings,
+            self.annotations,
+            self.lifted,
+        )
+
     @property
     def soak(self) -> timedelta:
         """Raises `InputError` if its annotation is no duration."""

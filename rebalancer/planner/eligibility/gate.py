@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from rebalancer.cluster.memory import Subject
 from rebalancer.cluster.pods import Pod
@@ -10,7 +11,7 @@ from rebalancer.cluster.workloads import Workload
 from rebalancer.planner.eligibility.candidate import Candidate
 from rebalancer.planner.eligibility.limits import Limiter
 from rebalancer.planner.eligibility.methods import Methods
-from rebalancer.planner.eligibility.protections import protection
+from rebalancer.planner.eligibility.protections import OF_LIKE_REPLICAS, OF_ONE_POD, protection
 from rebalancer.planner.handover import is_handed_over
 from rebalancer.planner.motive import Motive
 from rebalancer.planner.plan import Method
@@ -18,6 +19,7 @@ from rebalancer.planner.reasons import Blocked, Reason, Wait
 from rebalancer.planner.simulation import Simulation
 from rebalancer.policy.schema import GoalSettings, Profile, Protection
 from rebalancer.policy.windows import is_open
+from rebalancer.scheduler.newcomer import Newcomer
 
 Lifts = dict[Workload, frozenset[str]]
 _UNSETTLED = (Reason.ROLLOUT, Reason.SHORT)
@@ -29,6 +31,13 @@ class Eligibility:
 
     candidate: Candidate
     methods: list[Method]
+
+
+class _Shared(NamedTuple):
+    """What holds for all like replicas."""
+
+    exemplar: Candidate
+    protection: Blocked | None
 
 
 def settings_of(profile: Profile, motive: Motive) -> GoalSettings:
@@ -45,6 +54,8 @@ class Gate:
         self.reach = self.facts.reach(profile.scope, self.settings.scope)
         self._protections = profile.protections or self.facts.policy.protections
         self._lifts: Lifts = {}
+        self._shared: dict[Pod, _Shared] = {}
+        self._doubts: dict[Newcomer, Blocked | None] = {}
         self.closed: Blocked | None = None
         if self.facts.snapshot.paused:
             self.closed = Blocked(Reason.PAUSED, "the pause switch is set")
@@ -54,22 +65,23 @@ class Gate:
     def lifting(self, lifts: Lifts) -> "Gate":
         """As it would be if these workloads allowed more."""
         gate = copy(self)
-        gate._lifts = lifts
+        gate._lifts, gate._shared = lifts, {}
         return gate
 
     def candidate(self, pod: Pod) -> Candidate:
-        found = Candidate.of(self.sim, pod, self.motive, self._protections)
-        if self._lifts:
-            found.lifted |= self._lifts.get(found.workload, frozenset())
-        return found
+        return self._share(pod).exemplar.like(pod)
 
     def ever(self, pod: Pod) -> Eligibility | Blocked:
         """Whether it could go at all, leaving aside the caps and the moves under way."""
         if not self.reach.covers(pod):
             return Blocked(Reason.OUT_OF_SCOPE, "it is outside the scope")
-        candidate = self.candidate(pod)
-        if (passing := protection(candidate)) and not passing.reason.passes:
+        exemplar, passing = self._share(pod)
+        if passing and not passing.reason.passes:
             return passing
+        candidate = exemplar.like(pod)
+        if (own := protection(candidate, OF_ONE_POD)) and not own.reason.passes:
+            return own
+        passing = passing or own
         methods = self._unforeseeable(pod) or self.methods.choose(candidate)
         # What lasts is named first. But a workload that is short of pods makes its PDB short too.
         if passing and (passing.reason in _UNSETTLED or not isinstance(methods, Blocked)):
@@ -104,10 +116,22 @@ class Gate:
         name, per_node = self.motive.name, self.settings.max_per_node
         return self.limiter.exceeded(pods, name, per_node, afresh=True) is not None
 
+    def _share(self, pod: Pod) -> _Shared:
+        if (shared := self._shared.get(pod := self.facts.exemplar(pod))) is None:
+            exemplar = Candidate.of(self.sim, pod, self.motive, self._protections)
+            exemplar.lifted |= self._lifts.get(exemplar.workload, frozenset())
+            shared = self._shared[pod] = _Shared(exemplar, protection(exemplar, OF_LIKE_REPLICAS))
+        return shared
+
     def _unforeseeable(self, pod: Pod) -> Blocked | None:
         if pod.node not in self.sim.table.index or pod.finished or pod.tied_to_node:
             return None
-        if (new := self.sim.replacement(pod)).refused:
+        if (new := self.sim.replacement(pod)) not in self._doubts:
+            self._doubts[new] = self._doubt(new)
+        return self._doubts[new]
+
+    def _doubt(self, new: Newcomer) -> Blocked | None:
+        if new.refused:
             return Blocked(Reason.ADMISSION, new.refused)
         doubt = self.sim.scheduler.doubt(new)
         accepted = self.motive.urgent and Protection.DOWNTIME in self.facts.request.lift

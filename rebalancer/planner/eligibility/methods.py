@@ -19,6 +19,7 @@ class Methods:
     def __init__(self, sim: Simulation) -> None:
         self._sim, self._facts = sim, sim.facts
         self._adopters_by_label: dict[str, SelectorIndex[str]] = {}
+        self._no_surge: dict[Pod, str] = {}
 
     def choose(self, candidate: Candidate) -> list[Method] | Blocked:
         """The ways that it may go, the best first."""
@@ -94,6 +95,11 @@ class Methods:
 
     def no_surge(self, pod: Pod) -> str:
         """Why no extra pod may run for a while, or ""."""
+        if (why := self._no_surge.get(pod := self._facts.exemplar(pod))) is None:
+            why = self._no_surge[pod] = self._against_surging(pod)
+        return why
+
+    def _against_surging(self, pod: Pod) -> str:
         facts, owner = self._facts, self._sim.workloads.of(pod).owner
         if owner.no_surge:
             return owner.no_surge

@@ -21,6 +21,7 @@ from rebalancer.scheduler.admission import REVISION
 _KEEP_UNLESS_FALSE = (PROTECT, "karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict")
 _STAYS_FOR = timedelta(hours=6)
 _MOST_HOPS = 3
+_OURS = Blocked(Reason.SELF, "it is one of the rebalancer's own pods")
 
 
 def owner(candidate: Candidate) -> Blocked | None:
@@ -43,12 +44,15 @@ def owner(candidate: Candidate) -> Blocked | None:
     return Blocked(Reason.OWNER, f"it belongs to {named}")
 
 
+def labelled_ours(candidate: Candidate) -> Blocked | None:
+    pod = candidate.pod
+    ours = pod.labels.get("app.kubernetes.io/name") == "rebalancer" and not pod.finished
+    return _OURS if ours else None
+
+
 def itself(candidate: Candidate) -> Blocked | None:
     pod = candidate.pod
-    labelled = pod.labels.get("app.kubernetes.io/name") == "rebalancer" and not pod.finished
-    if labelled or candidate.facts.request.own_pod == (pod.namespace, pod.name):
-        return Blocked(Reason.SELF, "it is one of the rebalancer's own pods")
-    return None
+    return _OURS if candidate.facts.request.own_pod == (pod.namespace, pod.name) else None
 
 
 def unprovable(candidate: Candidate) -> Blocked | None:
@@ -235,30 +239,29 @@ def young(candidate: Candidate) -> Blocked | None:
     return Blocked(Reason.YOUNG, f"it may move in {wait // timedelta(minutes=1) + 1} min")
 
 
-# Those that last come before those that pass by themselves.
-PROTECTIONS: tuple[Callable[[Candidate], Blocked | None], ...] = (
+Rule = Callable[[Candidate], Blocked | None]
+
+# In each list, those that last come before those that pass by themselves. The first list gives
+# one answer for all like replicas throughout a plan, so it is asked only of their exemplar.
+OF_LIKE_REPLICAS: tuple[Rule, ...] = (
     owner,
-    itself,
+    labelled_ours,
     annotated,
     local_data,
     shared_disk,
     stateful,
     singleton,
-    system,
     by_policy,
     drift,
     rollout,
     unprovable,
     backoff,
-    recently_moved,
-    restless,
-    short,
-    young,
 )
+OF_ONE_POD: tuple[Rule, ...] = (itself, system, recently_moved, restless, short, young)
 
 
-def protection(candidate: Candidate) -> Blocked | None:
-    for rule in PROTECTIONS:
+def protection(candidate: Candidate, rules: tuple[Rule, ...]) -> Blocked | None:
+    for rule in rules:
         if (blocked := rule(candidate)) and blocked.reason.lifted_by not in candidate.lifted:
             return blocked
     return None

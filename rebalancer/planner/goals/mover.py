@@ -41,8 +41,13 @@ class Mover:
         wanted: Mask,
         why: str,
         shunned: Mask | None = None,
+        *,
+        plenty: bool = False,
     ) -> Proposal | Blocked | Wait:
-        """Takes a `shunned` node, or room that is reserved for another pod, only if it has to."""
+        """Takes a `shunned` node, or room that is reserved for another pod, only if it has to.
+
+        With `plenty`, the pod is one that `Placer.place_by_fit` may be asked about.
+        """
         sim = self.gate.sim
         free = sim.unreserved(sim.size(cost.pod), sim.state.staying)
         if (own := sim.reservations.get(cost.pod)) is not None:
@@ -50,10 +55,14 @@ class Mover:
         tiers = [wanted & free, wanted]
         if shunned is not None:
             tiers.insert(0, tiers[0] & ~shunned)
+        result: Proposal | Blocked | Wait | None = None
+        if plenty and own is not None:
+            result = self.placer.place_by_fit(eligible, cost, tiers[0], why, own)
         # Each tier holds the one before it, so one of the same size has been tried already.
-        for nodes in {np.count_nonzero(nodes): nodes for nodes in tiers}.values():
+        for nodes in () if result else {np.count_nonzero(one): one for one in tiers}.values():
             if not isinstance(result := self.placer.place(eligible, cost, nodes, why), Blocked):
                 break
+        assert result
         if isinstance(result, Proposal):
             result.acceptable = wanted
         return result

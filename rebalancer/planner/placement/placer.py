@@ -18,10 +18,12 @@ from rebalancer.planner.placement.proposal import Landing, Proposal, presence_of
 from rebalancer.planner.plan import Method
 from rebalancer.planner.reasons import Blocked, Reason, Wait
 from rebalancer.planner.simulation import Simulation
+from rebalancer.scheduler.filters import feasible
 from rebalancer.scheduler.nodes import Mask
 from rebalancer.scheduler.predict import Prediction
 
 Ideal = Callable[[Mask], Mask]  # picks a goal's best among the nodes that serve it
+_FOR_EACH_SIBLING = 4  # free nodes, so that no sample holds only those of its replicas
 
 
 class _Way(NamedTuple):
@@ -70,6 +72,32 @@ class Placer:
                 break  # only topology spread tells one method from another
         assert not isinstance(result, Landing)
         return result
+
+    def place_by_fit(
+        self, eligible: Eligibility, cost: PlacementCost, wanted: Mask, why: str, likeliest: int
+    ) -> Proposal | Wait | None:
+        """Needs no scores: with every idle node tainted, any other that the pod fits will do.
+
+        Only for a pod that needs nothing but room, and has plenty wherever the scheduler looks.
+        None if a bad node would be left untainted.
+        """
+        sim, candidate, way = self._sim, eligible.candidate, _Way(eligible.methods[0])
+        if cost.broken is not None or cost.dislike is not None or cost.share > 1:
+            return None
+        tainted = sim.tainted | (cost.idle & sim.facts.taintable)
+        likely = feasible(sim.state, cost.replacement) & ~tainted
+        acceptable = wanted & runnable(sim, cost.pod)
+        if np.count_nonzero(likely & ~(acceptable & memory_room(sim, cost.pod))):
+            return None
+        likely[cost.siblings] = False  # the scheduler spreads replicas by itself
+        if not likely[likeliest] or np.count_nonzero(likely) < _FOR_EACH_SIBLING * len(
+            cost.siblings
+        ):
+            return None
+        landing = Landing(likeliest, likely, tainted)
+        if not sim.forked and (pins.is_key_taken(candidate) or self._is_too_bold(way, landing)):
+            return Wait()
+        return Proposal(candidate, why, way.method, landing, acceptable)
 
     @property
     def is_exact(self) -> bool:

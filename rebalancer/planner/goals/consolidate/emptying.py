@@ -118,7 +118,10 @@ class Emptying:
         if not selection.whole_nodes:
             gathered = ", ".join(mover.gate.profile.goals.consolidate.resources)
             why = f"to gather {gathered} on fewer nodes"
-        result = mover.place_among_reserved(eligible, cost, wanted, why, shunned=self._may_yet_go)
+        plenty = self._plenty.is_always_offered(pod)
+        result = mover.place_among_reserved(
+            eligible, cost, wanted, why, self._may_yet_go, plenty=plenty
+        )
         if isinstance(result, Proposal):
             result.holds = selection.whole_nodes and not displaced
         return result

@@ -18,7 +18,7 @@ from rebalancer.planner.handover import is_emptied
 from rebalancer.planner.motive import Motive
 from rebalancer.planner.placement.proposal import Proposal
 from rebalancer.planner.plan import Advice
-from rebalancer.planner.reasons import Reason
+from rebalancer.planner.reasons import Blocked, Reason
 from rebalancer.planner.simulation import Phase
 
 _SIMULATED_AHEAD = 500  # pods, before the first move: a choice that changes later moves pods twice
@@ -61,6 +61,7 @@ class Consolidation(Goal):
         super().reset()
         self._choice: Emptying | None = None
         self._obstacles: dict[int, Obstacle] = {}
+        self._moves_at_reset = self.sim.progress.moves[()]
         self._finished = False  # it has nothing left, and looks again only after the lower goals
 
     def prepare(self) -> None:
@@ -100,7 +101,8 @@ class Consolidation(Goal):
         # The lower goals wait too, as they count on the nodes that are left.
         self.waiting |= bool(sim.flight)
         if not self.waiting:
-            self._explain(choice.selection)
+            if sim.progress.moves[()] == self._moves_at_reset:  # or else a reset is yet to come
+                self._explain(choice.selection)
             self._finished = not choice.selection.order
 
     def suspend(self) -> None:
@@ -200,12 +202,22 @@ class Consolidation(Goal):
 
     def _explain(self, selection: Selection) -> None:
         """Says what holds each underused node of an autoscaled pool."""
+        sim, held = self.sim, dict[tuple[Pod, bool], bool]()
+
+        def is_held(pod: Pod) -> bool:
+            """One replica answers for those like it, which is near enough for a full node."""
+            if (key := (self.facts.exemplar(pod), pod.ready)) not in held:
+                held[key] = isinstance(selection.clear(pod), Blocked)
+            return held[key]
+
         for node in self._staying(selection):
             used, name = self._utilisation(node), self.sim.table.names[node]
             if used >= THRESHOLD and node not in self._obstacles:
                 # A node that must stay is the first to be filled, which must not hide why it stays.
-                pinned = (found := selection.obstacle(node)) and found.pod
-                if not pinned or self._utilisation(node, without_arrivals=True) >= THRESHOLD:
+                own = [pod for pod in sim.tenants(node) if pod.uid not in sim.progress.arrivals]
+                if not any(map(is_held, own)) or self._utilisation(node, own) >= THRESHOLD:
+                    continue
+                if not (found := selection.obstacle(node)) or not found.pod:
                     continue
             first = self._obstacles.get(node) or selection.why_it_stays(node)
             for pod, why in (first, *(selection.blockers(node) if first.pod else ())):
@@ -221,10 +233,10 @@ class Consolidation(Goal):
             if pool.autoscaled and not pool.karpenter and selection.tenants(node) and not emptied:
                 yield node
 
-    def _utilisation(self, node: int, *, without_arrivals: bool = False) -> float:
+    def _utilisation(self, node: int, only: list[Pod] | None = None) -> float:
+        """With all its tenants, or `only` those."""
         sim, requested = self.sim, self.sim.state.staying[:, node]
-        for pod in sim.tenants(node) if without_arrivals else ():
-            if pod.uid in sim.progress.arrivals:
-                requested = requested - sim.state.vector(pod.requests)
+        for pod in () if only is None else set(sim.tenants(node)).difference(only):
+            requested = requested - sim.state.vector(pod.requests)
         amounts = dict(zip(sim.state.resources, requested.tolist(), strict=True))
         return utilisation(sim.table.nodes[node], amounts)

@@ -28,6 +28,7 @@ class PlentyOfRoom:
     def __init__(self, selection: Selection) -> None:
         self._selection, self._sim, self._placer = selection, selection.sim, selection.placer
         self._sure: dict[Pod, bool] = {}  # for the pods that have room
+        self._offered: set[Pod] = set()
         self._may_retry: dict[tuple[Newcomer, bool], bool] = {}
 
     def has_room(self, pod: Pod) -> bool:
@@ -37,12 +38,17 @@ class PlentyOfRoom:
         """Whether it has plenty of room, and can also be steered there."""
         return self._sure.get(pod, False)
 
+    def is_always_offered(self, pod: Pod) -> bool:
+        """Whether that room is in every sample that the scheduler may take of a large cluster."""
+        return pod in self._offered
+
     def review(self, node: int) -> None:
         sim, allowed = self._sim, self._selection.allowed(node)
         alike: dict[tuple[bytes, bool], tuple[Mask, list[Pod]]] = {}
         skipped = sim.progress.skipped
         for pod in allowed:
             self._sure.pop(pod, None)
+            self._offered.discard(pod)
             if skipped and sim.workloads.of(pod).id in skipped:
                 continue  # one of its moves was refused after the node was chosen
             reach = eligible(sim.state, newcomer := sim.replacement(pod))
@@ -63,11 +69,13 @@ class PlentyOfRoom:
         by_zone = [roomy & (zones.domain == zone) for zone in zones.reached(reach).nonzero()[0]]
         if min(map(np.count_nonzero, by_zone), default=0) < _PLENTY:
             return
+        steered = plain and not np.count_nonzero(reach & ~sim.facts.taintable)
+        seen = steered and all(self._placer.always_offers(_PLENTY, n, reach) for n in by_zone)
+        if seen and sim.scheduler.samples:
+            self._offered.update(pods)
         if self._placer.is_exact:
             self._sure |= dict.fromkeys(pods, plain)
             return
-        steered = plain and not np.count_nonzero(reach & ~sim.facts.taintable)
-        seen = steered and all(self._placer.always_offers(_PLENTY, n, reach) for n in by_zone)
         most_rivals, good = int(np.count_nonzero(reach & in_use)), good & reach
         for pod in pods:
             sure = seen or (steered and self._may_try_again(pod, reach))
