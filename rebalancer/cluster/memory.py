@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 from enum import StrEnum
+from typing import Annotated
 
 import msgspec
 from msgspec import Struct
@@ -19,6 +20,8 @@ MAX_BYTES = 900_000  # a ConfigMap holds 1 MiB
 _FIRST_BACKOFF = timedelta(hours=1)
 _LONGEST_BACKOFF = timedelta(days=7)
 
+Zoned = Annotated[datetime, msgspec.Meta(tz=True)]
+
 
 class Subject(StrEnum):
     WORKLOAD = "workload"  # named namespace/Kind/name
@@ -31,7 +34,7 @@ class Subject(StrEnum):
 class Backoff(Struct, rename="camel"):
     subject: Subject
     name: str
-    until: datetime
+    until: Zoned
     why: str
     failures: int = 1
     node: str = ""  # where a workload's new pod did not start, which may prove to be the cause
@@ -43,7 +46,7 @@ class Landing(Struct, array_like=True):
     workload: str  # namespace/Kind/name
     source: str
     target: str
-    at: datetime
+    at: Zoned
     goal: str
 
 
@@ -54,7 +57,7 @@ class Placed(Struct, array_like=True):
     pod: str
     uid: str
     restarts: int  # when it passed
-    at: datetime
+    at: Zoned
 
 
 class Shortfall(Struct, array_like=True):
@@ -70,15 +73,15 @@ class Drain(Struct, array_like=True):
 
     node: str
     pool: str
-    at: datetime
+    at: Zoned
     kept: int = 0  # how many of the pool's nodes were to stay, then
 
 
 class HotSpell(Struct, array_like=True):
     """The first and the latest of an unbroken series of high usage readings."""
 
-    since: datetime
-    seen: datetime
+    since: Zoned
+    seen: Zoned
 
 
 class Drift(Struct, array_like=True):
@@ -86,7 +89,7 @@ class Drift(Struct, array_like=True):
 
     revision: str  # of the workload's template; another one ends the drift
     why: str
-    at: datetime
+    at: Zoned
 
 
 class PinFault(Struct, array_like=True):
@@ -166,5 +169,5 @@ def load_memory(stored: ConfigMap | None) -> Memory:
                 "upgrade the rebalancer"
             )
         return msgspec.json.decode(text, type=Memory)
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         raise ClusterError(f"{where} cannot be read ({error}): it is safe to delete") from None

@@ -36,7 +36,7 @@ class EvictFirst(Mover):
     async def _evict_old(self) -> None:
         session, flight, objection = self._session, self._flight, None
         flight.drift = await template_drift(session, self._move)
-        if flight.drift and not self._move.must_leave:
+        if flight.drift and not self._move.accepts_drift:
             raise Skip(Blocked(Reason.DRIFT, flight.drift), lasting=True)
 
         async def may_go() -> bool:

@@ -37,7 +37,7 @@ class Surge(Mover):
         references = owner.controller.reference, owner.parent.reference
         lineage = Lineage(self._live, self._pod.namespace, owner.detach_label, *references)
         detached = Detached(session, self._pod, lineage, 0 if brief else self._soak)
-        detached.accepts_drift = self._move.must_leave
+        detached.accepts_drift = self._move.accepts_drift
         end = None
         try:
             await self._detach(lineage)

@@ -236,7 +236,7 @@ def _may_retry(request: _Request, error: BaseException) -> bool:
     reading = request.method == "GET"
     if isinstance(error, ApiError):
         if error.status == 429:
-            return not error.by_disruption_budget
+            return not (error.by_disruption_budget or "admission webhook" in error.message)
         return reading and error.status in (500, 502, 503, 504)
     if isinstance(error, aiohttp.ClientSSLError):
         return False

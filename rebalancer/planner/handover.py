@@ -31,11 +31,13 @@ def is_handed_over(sim: Simulation, pod: Pod) -> bool:
     return len(selected) <= len(workload.pods)
 
 
+def needs_no_move(sim: Simulation, node: int) -> bool:
+    """All that is left on it, once the moves under way have ended, the autoscaler can drain."""
+    return not sim.occupants[node] or all(is_handed_over(sim, pod) for pod in sim.tenants(node))
+
+
 def is_emptied(sim: Simulation, node: int) -> bool:
-    """All that is left on it, the autoscaler can drain."""
-    if sim.occupants[node] and not all(is_handed_over(sim, pod) for pod in sim.tenants(node)):
-        return False
-    return not sim.flight.off_node(sim.table.names[node])
+    return needs_no_move(sim, node) and not sim.flight.off_node(sim.table.names[node])
 
 
 def holds(sim: Simulation) -> list[Hold]:

@@ -80,7 +80,7 @@ class Move(MoveSummary, frozen=True, kw_only=True):
     likely: NodeSet
     placement: Placement
     preconditions: Preconditions
-    must_leave: bool  # it breaks a hard rule where it is, or its node is going
+    accepts_drift: bool  # its replacement may run another image than it does
     urgent: bool  # its node is going
 
     def summary(self) -> MoveSummary:

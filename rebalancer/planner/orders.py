@@ -7,6 +7,7 @@ from rebalancer.planner.eligibility.harms import harm
 from rebalancer.planner.move import Move, NodeSet, Placement, Preconditions
 from rebalancer.planner.placement.proposal import Proposal
 from rebalancer.planner.plan import NEW_NODE, MoveSummary
+from rebalancer.policy.schema import Protection
 from rebalancer.scheduler.nodes import Mask
 
 _NODE_WAIT = 600.0
@@ -71,6 +72,6 @@ def complete(summary: MoveSummary, proposal: Proposal) -> Move:
             waiting=frozenset(waiting) if candidate.motive.frees_node else None,
             node_selector=facts.admission.rules(pod.namespace).node_selector,
         ),
-        must_leave=candidate.motive.must_leave,
+        accepts_drift=candidate.motive.must_leave or Protection.DRIFT in candidate.lifted,
         urgent=candidate.motive.urgent,
     )

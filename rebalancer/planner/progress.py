@@ -31,6 +31,8 @@ class Progress:
     evening: set[str] = field(default_factory=set)  # groups of nodes being evened out
     to_free: list[str] = field(default_factory=list)  # the nodes that it has settled on, in order
     reservations: dict[str, str] = field(default_factory=dict)  # their pods' room: uid to node
+    # Nodes that the simulation has turned down, and may accept once other pods have moved.
+    may_yet_go: set[str] = field(default_factory=set)
     hot: dict[str, HotSpell] | None = None  # the nodes that read hot; None if no goal has looked
     # The run's first readings, and what has moved since: by node, then by resource. Later
     # readings would show some moves and not others.

@@ -6,6 +6,7 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
+from rebalancer.cluster.marks import taint_mark
 from rebalancer.cluster.quantities import amounts
 from rebalancer.planner.planner import Planner, make_plan
 from rebalancer.planner.reasons import Blocked, Reason
@@ -61,7 +62,8 @@ def fullness(snapshot):
 
 
 def half_emptied(run):
-    return {move.source for move in run.moves} & {pod.node for pod in run.snapshot.pods.values()}
+    begun = {move.source for move in run.moves if move.why == "to free the node"}
+    return begun & {pod.node for pod in run.snapshot.pods.values()}
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -84,6 +86,12 @@ def test_no_node_is_left_half_empty_when_soft_anti_affinity_comes_to_outweigh_th
     random = Random(seed)
     w = idle_world(random, random.choice((20, 30, 40, 50)), random.choice((3, 8, 8, 16)))
     assert not half_emptied(play(w.snapshot(), Policy(), w.now, PACKING, seed=seed))
+
+
+def test_a_node_is_not_begun_while_one_of_its_doubtful_pods_has_to_wait():
+    random = Random(96)
+    w = idle_world(random, random.choice((15, 20, 30)), random.choice((3, 8, 8)))
+    assert not half_emptied(play(w.snapshot(), Policy(), w.now, PACKING, seed=96))
 
 
 def test_the_end_of_a_long_choice_is_dropped_when_pods_grow_meanwhile():
@@ -164,3 +172,17 @@ def test_tries_wait_for_quota_that_other_moves_hold():
     plan = make_plan(w.snapshot(), Policy(), w.now, PACKING)
     assert sum(hold.pool == "dear" for hold in plan.freed) == 150
     assert {move.source for move in plan.moves} == {hold.node for hold in plan.freed}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_node_keeps_its_hold_while_its_last_pod_is_slow_to_start(seed):
+    random = Random(seed)
+    w = idle_world(random, 30)
+
+    def start(pod):
+        return random.choice((2, 2, 40)), None
+
+    run = play(w.snapshot(), Policy(), w.now, PACKING, seed=seed, start=start)
+    emptied = {move.source for move in run.moves} - {p.node for p in run.snapshot.pods.values()}
+    assert len(emptied) > 10
+    assert emptied <= {name for name, node in run.snapshot.nodes.items() if taint_mark(node)}

@@ -42,6 +42,10 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
+  # A StatefulSet says only in an Event that its new pod was refused.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
   - apiGroups: [""]
     resources: [pods]
     verbs: [get{{ if .Values.policy.methods.surge }}, patch{{ end }}]

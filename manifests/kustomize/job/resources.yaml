@@ -204,6 +204,12 @@ rules:
 - apiGroups:
   - ''
   resources:
+  - events
+  verbs:
+  - list
+- apiGroups:
+  - ''
+  resources:
   - pods
   verbs:
   - get

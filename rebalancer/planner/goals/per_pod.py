@@ -69,19 +69,24 @@ class PerPodGoal(Goal):
         pods = [p for p in self.suspects(workload) if p.node in sim.table.index]
         pods.sort(key=lambda p: (p.uid in arrivals, -together[p.node], disruption(p, workload)))
         in_vain: list[tuple[Mask, Blocked]] = []
+        no_place: dict[tuple[Pod, str, bool], tuple[str, Blocked]] = {}  # like pods of one node
         for pod in pods:
             if pod.uid in self.refusals or not self.gate.reach.covers(pod):
+                continue
+            if known := no_place.get(like := (self.facts.exemplar(pod), pod.node, pod.ready)):
+                self.refuse(pod, *known)
                 continue
             cost = PlacementCost(sim, pod)
             if not (complaint := self.complaint(cost)):
                 continue
-            result: Eligibility | Proposal | Blocked | Wait = complaint.blocked or self.gate.now(
-                pod
-            )
+            result: Eligibility | Proposal | Blocked | Wait
+            result = complaint.blocked or self.gate.now(pod)
             if isinstance(result, Eligibility):
                 result = self._place(result, cost, complaint, in_vain)
+                if isinstance(result, Blocked):
+                    no_place[like] = (complaint.problem, result)
             if isinstance(result, Proposal):
-                moved, in_vain = True, []
+                moved, in_vain, no_place = True, [], {}
                 yield result
                 continue
             self.refuse(pod, complaint.problem, result)

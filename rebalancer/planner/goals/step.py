@@ -36,8 +36,14 @@ class Step:
         return None
 
     def moves(self) -> Generator[Proposal, None, Obstacle | None]:
-        """Any pod that may yet have to stay goes first, and the rest wait for it."""
-        doubtful, held_up = set(filter(self._is_doubtful, self.pods)), False
+        """The pods that may yet have to stay go first and together, and the rest wait for them."""
+        doubtful, held_up = list(filter(self._is_doubtful, self.pods)), False
+        for pod in doubtful[1:]:
+            if isinstance(result := self.propose(pod), Blocked):
+                return Obstacle(pod, result)
+            if isinstance(result, Wait):
+                self.waiting += self.pods
+                return None
         for pod in sorted(self.pods, key=lambda pod: pod not in doubtful):
             result = Wait() if held_up and pod not in doubtful else self.propose(pod)
             if isinstance(result, Blocked):

@@ -12,7 +12,7 @@ from rebalancer.planner.goals.consolidate.selection import Selection
 from rebalancer.planner.goals.step import Obstacle, Step
 from rebalancer.planner.placement.misfits import no_fit
 from rebalancer.planner.placement.proposal import Proposal
-from rebalancer.planner.reasons import Blocked, Reason, Wait
+from rebalancer.planner.reasons import Blocked, Wait
 from rebalancer.scheduler import filters
 from rebalancer.scheduler.nodes import Mask
 
@@ -26,11 +26,7 @@ class Emptying:
         self.reservations = {p.uid: self._sim.table.names[n] for p, n in selection.targets.items()}
         self._anchors: dict[Pod, Pod] = {}  # by follower
         self._displaced = {pod for pods in selection.displaced.values() for pod in pods}
-        # What the simulation has turned down, it may accept once other pods have moved.
-        self._may_yet_go = self._sim.table.nowhere.copy()
-        self._may_yet_go[
-            [n for n, one in selection.failed.items() if one.why.reason is Reason.BAD_LANDING]
-        ] = True
+        self._may_yet_go = self._sim.table.named(self._sim.progress.may_yet_go)
         self._plenty = PlentyOfRoom(selection)
 
     def leaving(self, node: int) -> list[Pod]:

@@ -14,7 +14,7 @@ from rebalancer.planner.goals.consolidate.selection import Selection
 from rebalancer.planner.goals.goal import Goal
 from rebalancer.planner.goals.mover import Mover
 from rebalancer.planner.goals.step import Obstacle
-from rebalancer.planner.handover import is_emptied
+from rebalancer.planner.handover import is_emptied, needs_no_move
 from rebalancer.planner.motive import Motive
 from rebalancer.planner.placement.proposal import Proposal
 from rebalancer.planner.plan import Advice
@@ -153,7 +153,7 @@ class Consolidation(Goal):
         for node in (sim.draining & ~chosen).nonzero()[0].tolist():
             found = selection.obstacle(node)
             waits = (found and found.why.reason in _HOLD_STAYS) or self.facts.pool_of[node].doubt
-            if not (waits or self.facts.snapshot.paused or is_emptied(sim, node)):
+            if not (waits or self.facts.snapshot.paused or needs_no_move(sim, node)):
                 sim.release(node)
         sim.set_phase(chosen & ~sim.draining, Phase.CANDIDATE)
         sim.reserve(selection.targets, by=self.motive.name)
@@ -195,6 +195,8 @@ class Consolidation(Goal):
     def _give_up(self, choice: Emptying, node: int, obstacle: Obstacle | None) -> None:
         if obstacle:
             self._obstacles[node] = obstacle
+            if obstacle.why.reason is Reason.BAD_LANDING:
+                self.sim.progress.may_yet_go.add(self.sim.table.names[node])
             choice.accepted.discard(node)
             if not (self.sim.draining[node] and obstacle.why.reason in _HOLD_STAYS):
                 self.sim.unreserve(choice.selection.tenants(node))

@@ -20,7 +20,7 @@ from rebalancer.planner.goals.consolidate.packing_pods import PackingPods
 from rebalancer.planner.goals.consolidate.problem import PackingPod, PackingProblem, Shortage
 from rebalancer.planner.goals.mover import Mover
 from rebalancer.planner.goals.step import Obstacle
-from rebalancer.planner.handover import is_emptied, is_handed_over
+from rebalancer.planner.handover import is_emptied, is_handed_over, needs_no_move
 from rebalancer.planner.reasons import Blocked, Reason
 from rebalancer.policy.schema import Mode
 from rebalancer.scheduler.nodes import Mask
@@ -134,7 +134,7 @@ class Selection:
 
     def _obstacle(self, node: int) -> Obstacle | None:
         sim, pool = self.sim, self.sim.facts.pool_of[node]
-        if sim.draining[node] and is_emptied(sim, node):
+        if sim.draining[node] and needs_no_move(sim, node):
             return None
         if pool.mode is not Mode.PACK:
             least = all(len(group.nodes) <= group.minimum for group in pool.groups)
