@@ -4,10 +4,10 @@ import argparse
 import gc
 from collections.abc import Iterable
 from itertools import product
-from pathlib import Path
 
 from benchmarks import reading, writing
 from benchmarks.clusters import SHAPES, build
+from benchmarks.descheduler import binary
 from benchmarks.real_size import at_real_size
 from benchmarks.table import print_header
 from testbed.api import Obj
@@ -40,7 +40,7 @@ def parse() -> argparse.Namespace:
         action="store_true",
         help="pods of 10 kB with managedFields, old ReplicaSets, and images on the nodes",
     )
-    parser.add_argument("--descheduler", type=Path, metavar="PATH", help="time this binary too")
+    parser.add_argument("--descheduler", type=binary, metavar="PATH", help="time this binary too")
     parser.add_argument("--repeats", type=_positive, default=1, help="report the median of these")
     parser.add_argument(
         "--seconds",
@@ -49,10 +49,7 @@ def parse() -> argparse.Namespace:
         help="of each phase of watch, and between the descheduler's cycles",
     )
     parser.add_argument("--seed", type=int, default=1, help="of the clusters")
-    options = parser.parse_args()
-    if options.descheduler and not options.descheduler.is_file():
-        parser.error(f"--descheduler: there is no file {options.descheduler}")
-    return options
+    return parser.parse_args()
 
 
 def _positive(text: str) -> int:
