@@ -26,7 +26,8 @@ def parse() -> argparse.Namespace:
     subset(
         "--commands",
         ("start", *reading.COMMANDS, *writing.COMMANDS),
-        "start: those that need no cluster; replan: the pause between two waves of a run",
+        "start: those that need no cluster; replan: the pause between two waves of a run; "
+        "run: also with --plan, for a plan of as many moves",
     )
     subset("--formats", ("json", "table", "yaml", "html"), "of the output")
     subset("--sources", ("live", "snapshot", "dump"), "dump: what kubectl get -o json prints")

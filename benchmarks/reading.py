@@ -15,7 +15,7 @@ from testbed.api import Obj
 from testbed.cluster import REBALANCER, environment_for
 from testbed.controlplane import ControlPlane
 
-COMMANDS = ("plan", "audit", "explain", "snapshot", "replan")
+COMMANDS = ("plan", "audit", "explain", "drain", "snapshot", "replan")
 _LISTS = [
     f"{kind.path}?resourceVersion=0&fieldSelector={kind.field_selector}"
     for kind in kinds()
@@ -39,11 +39,12 @@ def time_reading(name: str, shape: str, objects: Iterable[Obj], options: Namespa
         section.output_of([REBALANCER, "snapshot", saved])
         floor = section.time("download only", [*script("download"), *_LISTS])
         sources = {"live": [], "snapshot": ["--from", saved], "dump": ["--from", dump]}
-        subject = plane.api.items("/api/v1/nodes?limit=1")[0]["metadata"]["name"]
-        for source, words in product(options.sources, _command_lines(options)):
-            what = f"`{' '.join(words)}{'' if source == 'live' else f' --from {source}'}`"
-            command = [REBALANCER, *(word.replace("NAME", subject) for word in words)]
-            section.time(what, command + sources[source], floor if source == "live" else None)
+        node, pod = _subjects(plane)
+        for source in options.sources:
+            for line in _command_lines(options, live=source == "live"):
+                what = f"`{line}{'' if source == 'live' else f' --from {source}'}`"
+                command = [REBALANCER, *line.replace("NODE", node).replace("POD", pod).split()]
+                section.time(what, command + sources[source], floor if source == "live" else None)
         if "replan" in options.commands:
             wall, cpu = map(float, section.output_of([*script("replan"), saved]).split())
             section.row("plan again after a wave", Cost(wall, cpu))
@@ -51,12 +52,20 @@ def time_reading(name: str, shape: str, objects: Iterable[Obj], options: Namespa
             time_descheduler(section, plane, shape in IDLE, options)
 
 
-def _command_lines(options: Namespace) -> Iterator[list[str]]:
-    for words in (["plan"], ["audit"], ["explain", "node/NAME"]):
-        if words[0] in options.commands:
-            yield from ([*words, "-o", form] for form in options.formats)
+def _subjects(plane: ControlPlane) -> tuple[str, str]:
+    """The names of a node and of an application's pod on it."""
+    (pod,) = plane.api.items("/api/v1/pods?limit=1&fieldSelector=metadata.namespace!=kube-system")
+    return pod["spec"]["nodeName"], pod["metadata"]["name"]
+
+
+def _command_lines(options: Namespace, live: bool) -> Iterator[str]:
+    lines = ["plan", "audit", "explain node/NODE", "explain pod/POD"]
+    lines += ["drain NODE --force --dry-run"] if live else []
+    for line, form in product(lines, options.formats):
+        if line.split()[0] in options.commands:
+            yield f"{line} -o {form}"
     if "snapshot" in options.commands:
-        yield ["snapshot"]
+        yield "snapshot"
 
 
 def _load(plane: ControlPlane, objects: Iterable[Obj], dump: Path) -> None:

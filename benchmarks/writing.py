@@ -1,17 +1,18 @@
-"""`run`, `cleanup` and `watch`, beside real controllers and a real scheduler."""
+"""The commands that write, and `history`, beside real controllers and a real scheduler."""
 
 import subprocess
 import time
 from argparse import Namespace
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from benchmarks.table import Cost, Section, cpu_seconds, peak_kib
 from testbed.api import Obj
 from testbed.cluster import REBALANCER, Cluster, running_cluster
 from testbed.monitoring import fetch, free_address, total
 
-COMMANDS = ("run", "cleanup", "watch")
+COMMANDS = ("run", "history", "cleanup", "pins", "watch")
 _MOVES = "--max-moves=20"
 _CHANGES_A_SECOND = 200
 
@@ -20,9 +21,27 @@ def time_writing(name: str, objects: Iterable[Obj], options: Namespace) -> None:
     with running_cluster() as cluster:
         cluster.load(stored := list(objects))
         section = Section(name, 1, cluster.environment())  # once: each run changes the cluster
-        for words in (["run", "--yes", _MOVES], ["cleanup", "--yes"]):
-            for form in options.formats if words[0] in options.commands else ():
-                section.time(f"`{' '.join(words)} -o {form}`", [REBALANCER, *words, "-o", form])
+        saved = cluster.plane.dir / "plan.json"
+
+        def rebalancer(line: str) -> list[str | Path]:
+            return [REBALANCER, *(saved if word == "FILE" else word for word in line.split())]
+
+        def time_each(line: str, before: Callable[[], object] = lambda: None) -> None:
+            for form in options.formats if line.split()[0] in options.commands else ():
+                before()
+                section.time(f"`{line} -o {form}`", rebalancer(f"{line} -o {form}"))
+
+        def save_plan() -> None:
+            saved.write_text(section.output_of(rebalancer(f"plan {_MOVES} -o json")))
+
+        time_each(f"run --yes {_MOVES}")
+        time_each("run --plan FILE", before=save_plan)
+        time_each("history")
+        time_each("cleanup --yes")
+        if "pins" in options.commands:
+            section.output_of(rebalancer("pins install --yes"))
+            time_each("pins check")
+            section.output_of(rebalancer("pins uninstall --yes"))
         if "watch" in options.commands:
             agents = [o for o in stored if o["kind"] == "Pod" and _never_moves(o)]
             _time_watch(cluster, section, agents, options.seconds)
