@@ -13,7 +13,7 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 def violations(random: Random) -> Scenario:
-    """Twenty pods break a selector, an affinity, a taint or a spread rule, and five must stay."""
+    """Twenty pods break a selector, an affinity, a taint or a spread rule, and five cannot move."""
     world = World()
     general = pool(world, "general", 9)
     nvme = pool(world, "nvme", 2, labels={"storage": "nvme"})
@@ -62,7 +62,7 @@ def singletons(random: Random) -> Scenario:
     world.daemonset("kube-proxy")
     movable = ("ordinary", "with-pdb", "with-hpa")
     stay: dict[str, Obj] = {
-        "never-ready": {},  # the testbed's kubelets start no new pod of this name
+        "crashing": {},
         "zero-budget": {},
         "recreated": {"strategy": "Recreate"},
         "opted-out": {"annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}},
@@ -76,7 +76,8 @@ def singletons(random: Random) -> Scenario:
     def misplaced(census: Census) -> int:
         return census.homes(*movable).count(reserved[0])
 
-    return Scenario(world, Job.SPREAD, "Misplaced pods", misplaced, must_stay=frozenset(stay))
+    apps = {"must_stay": frozenset(stay), "crashing": frozenset({"crashing"})}
+    return Scenario(world, Job.SPREAD, "Misplaced pods", misplaced, **apps)
 
 
 def upgrade(random: Random) -> Scenario:

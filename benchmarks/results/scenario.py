@@ -24,4 +24,5 @@ class Scenario:
     fewest_moves: int | None = None  # that do the whole job
     must_stay: frozenset[str] = frozenset()  # apps that cannot be moved without harm, or need not
     slow: frozenset[str] = frozenset()  # apps that take long to start
+    crashing: frozenset[str] = frozenset()  # apps whose new pods never come up
     to_drain: tuple[str, ...] = ()

@@ -10,6 +10,7 @@ import yaml
 from benchmarks.results.scenario import Scenario
 from testbed.api import Obj
 from testbed.cluster import Cluster
+from testbed.kubelets import Life
 from testbed.objects import timestamp
 from testbed.shapes import app_of, condition
 
@@ -22,13 +23,17 @@ def staged(cluster: Cluster, scenario: Scenario) -> Iterator[None]:
     def start_seconds(pod: Obj) -> int:
         return SLOW_START_SECONDS if app_of(pod) in scenario.slow else START_SECONDS
 
+    def life(pod: Obj) -> Life:
+        state = "CrashLoopBackOff" if app_of(pod) in scenario.crashing else "Ready"
+        return [(start_seconds(pod), state)]
+
     # The pods that are already there took as long to start as their replacements will.
     for pod in scenario.world.pods():
         if ready := condition(pod, "Ready"):
             created = datetime.fromisoformat(pod["metadata"]["creationTimestamp"])
             ready["lastTransitionTime"] = timestamp(created + timedelta(seconds=start_seconds(pod)))
     cluster.reset()
-    cluster.kubelets.start_delay, cluster.kubelets.stop_delay = start_seconds, STOP_SECONDS
+    cluster.kubelets.life, cluster.kubelets.stop_delay = life, STOP_SECONDS
     cluster.load(scenario.world)
     cluster.settle(timeout=600)
 
