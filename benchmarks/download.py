@@ -7,6 +7,7 @@ import sys
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from urllib.error import HTTPError
 
 
 def download(paths: list[str]) -> None:
@@ -19,9 +20,13 @@ def download(paths: list[str]) -> None:
     opener.addheaders = [("Authorization", f"Bearer {token}")]
 
     def fetch(path: str) -> None:
-        with opener.open(cluster["server"] + path) as reply:
-            while reply.read(1 << 20):
-                pass
+        try:
+            with opener.open(cluster["server"] + path) as reply:
+                while reply.read(1 << 20):
+                    pass
+        except HTTPError as error:
+            if error.code != 404:  # a custom resource need not be installed
+                raise
 
     with ThreadPoolExecutor(len(paths)) as pool:
         list(pool.map(fetch, paths))

@@ -16,11 +16,7 @@ from testbed.cluster import REBALANCER, environment_for
 from testbed.controlplane import ControlPlane
 
 COMMANDS = ("plan", "audit", "explain", "drain", "snapshot", "replan")
-_LISTS = [
-    f"{kind.path}?resourceVersion=0&fieldSelector={kind.field_selector}"
-    for kind in kinds()
-    if "openshift" not in kind.api_version
-]
+_LISTS = [f"{kind.path}?resourceVersion=0&fieldSelector={kind.field_selector}" for kind in kinds()]
 
 
 def time_without_cluster(options: Namespace) -> None:
