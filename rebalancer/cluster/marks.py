@@ -8,6 +8,7 @@ from msgspec import Struct
 from rebalancer.cluster.objects import Budget, Node
 from rebalancer.cluster.pods import LONG_AGO, Pod
 from rebalancer.cluster.podspec import Taint
+from rebalancer.cluster.rollouts import ROLLOUT_HASH
 
 TAINT_KEY = "rebalancer/avoid"  # PreferNoSchedule; its value is PURPOSE-UNIXTIME
 EXPIRES = "rebalancer/expires"  # annotation on our PDBs and on detached pods; RFC 3339
@@ -15,6 +16,7 @@ DETACHED = "rebalancer/detached"  # annotation on a detached pod: the hash label
 TEMPORARY = "rebalancer/temporary"  # label on our PDBs, "true"
 MANAGED_BY = {"app.kubernetes.io/managed-by": "rebalancer"}  # label on what we create
 TEMPLATE_HASH = "pod-template-hash"
+HASH_LABELS = frozenset({TEMPLATE_HASH, ROLLOUT_HASH})  # a pod is detached by removing its own
 # Of two Ready pods, a ReplicaSet that has one too many deletes the one with the lower cost.
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 GOES_FIRST = "-2147483641"  # near the least there is, and odd enough to be known as ours
@@ -58,7 +60,7 @@ def is_temporary(budget: Budget) -> bool:
 
 
 def is_detached(pod: Pod) -> bool:
-    return DETACHED in pod.annotations and TEMPLATE_HASH not in pod.labels
+    return DETACHED in pod.annotations and HASH_LABELS.isdisjoint(pod.labels)
 
 
 def goes_first(pod: Pod) -> bool:

@@ -5,11 +5,17 @@ import hashlib
 import msgspec
 from msgspec import Struct
 
-from rebalancer.cluster.marks import TEMPLATE_HASH
+from rebalancer.cluster.marks import HASH_LABELS, TEMPLATE_HASH
 from rebalancer.cluster.meta import Object, OwnerReference
-from rebalancer.cluster.objects import Deployment, PodOwner, ReplicationController, scaled
+from rebalancer.cluster.objects import (
+    Deployment,
+    IntOrPercent,
+    PodOwner,
+    ReplicationController,
+    scaled,
+)
 from rebalancer.cluster.podspec import Template
-from rebalancer.cluster.rollouts import ROLLOUT_HASH, Rollout
+from rebalancer.cluster.rollouts import ROLLOUT_HASH, Canary, Rollout
 
 Controller = PodOwner | ReplicationController
 Parent = Deployment | Rollout
@@ -84,7 +90,15 @@ def describe_owner(
     if not (parent and above):
         return owner
     owner = msgspec.structs.replace(owner, parent=ObjectVersion.of(above, parent))
-    return _under_deployment(owner, parent) if isinstance(parent, Deployment) else owner
+    if isinstance(parent, Rollout):
+        owner = _under_rollout(owner, parent)
+    else:
+        owner = _under_deployment(owner, parent)
+    if spec.template.metadata.labels.keys() >= HASH_LABELS:
+        # With one of them left, the pod would not be known as detached.
+        no_surge = f"its pods have both the labels {TEMPLATE_HASH} and {ROLLOUT_HASH}"
+        return msgspec.structs.replace(owner, no_surge=no_surge)
+    return owner
 
 
 def _under_deployment(owner: Owner, deployment: Deployment) -> Owner:
@@ -103,6 +117,41 @@ def _under_deployment(owner: Owner, deployment: Deployment) -> Owner:
         detach_label=TEMPLATE_HASH,
         no_surge=no_surge,
     )
+
+
+def _under_rollout(owner: Owner, rollout: Rollout) -> Owner:
+    """By its spec alone: our own surge makes its status Progressing for a while."""
+    strategy, surge = rollout.spec.strategy, 0
+    canary, limits = strategy.canary, strategy.canary or strategy.blue_green or Canary()
+    try:
+        unavailable = _rollout_limit(limits.max_unavailable, owner.replicas, round_up=False)
+        # These all send traffic by the hash, so a detached pod would get none.
+        if not canary:
+            no_surge = "its Rollout's strategy is not canary"
+        elif canary.traffic_routing is not None:
+            no_surge = "its Rollout has trafficRouting"
+        elif service := canary.stable_service or canary.canary_service:
+            no_surge = f"its Rollout has Service {service} select it by {ROLLOUT_HASH}"
+        else:
+            surge = _rollout_limit(canary.max_surge, owner.replicas, round_up=True)
+            no_surge = "" if surge else "its Rollout's maxSurge is 0"
+    except ValueError as error:  # the API server does not check a Rollout's limits
+        unavailable, no_surge = 0, f"its Rollout's strategy is invalid: {error}"
+    keeps_all = surge or limits.max_unavailable in (0, "0%")
+    return msgspec.structs.replace(
+        owner,
+        min_ready_seconds=rollout.spec.min_ready_seconds,
+        max_unavailable=unavailable or (0 if keeps_all else 1),
+        max_surge=surge,
+        detach_label=ROLLOUT_HASH,
+        no_surge=no_surge,
+    )
+
+
+def _rollout_limit(value: IntOrPercent, replicas: int, *, round_up: bool) -> int:
+    """Argo Rollouts reads any string as a percentage."""
+    limit = value.removesuffix("%") + "%" if isinstance(value, str) else value
+    return scaled(limit, replicas, round_up=round_up)
 
 
 def is_changing(parent: Parent, replica_set: Controller) -> bool:

@@ -4,13 +4,15 @@ from msgspec.structs import replace
 
 from rebalancer.cluster.marks import DETACHED, TEMPLATE_HASH
 from rebalancer.cluster.meta import OwnerReference
-from rebalancer.cluster.objects import Deployment, PodOwner
-from rebalancer.cluster.owners import describe_owner
+from rebalancer.cluster.objects import PodOwner
+from rebalancer.cluster.owners import Parent, describe_owner
 from rebalancer.cluster.pods import Pod
+from rebalancer.cluster.rollouts import ROLLOUT_HASH
 from rebalancer.cluster.selectors import matches
 from rebalancer.executor.live import Live
 
 _SET = "ReplicaSet"
+_LABELS = {"Deployment": TEMPLATE_HASH, "Rollout": ROLLOUT_HASH}  # the last that matches counts
 
 
 class Lineage:
@@ -38,10 +40,14 @@ class Lineage:
                 if matches(found.selector, pod.labels | {label: value}):
                     controller = OwnerReference(_SET, found.name, found.metadata.uid, "apps/v1")
                     return cls(live, pod.namespace, label, controller, found.metadata.controller)
-        for found in live.all("Deployment", pod.namespace) if not named else ():
-            if found.spec.selector and matches(found.spec.selector.compiled(), pod.labels):
-                named = OwnerReference("Deployment", found.name, found.metadata.uid, "apps/v1")
-        return cls(live, pod.namespace, TEMPLATE_HASH, None, named)
+        # A Rollout may take its template from a Deployment, whose selector then matches too.
+        for kind in _LABELS if not named else ():
+            version = live.cache.store.kinds[kind].api_version
+            for found in live.all(kind, pod.namespace):
+                if found.spec.selector and matches(found.spec.selector.compiled(), pod.labels):
+                    named = OwnerReference(kind, found.name, found.metadata.uid, version)
+        label = _LABELS.get(named.kind if named else "", TEMPLATE_HASH)
+        return cls(live, pod.namespace, label, None, named)
 
     @property
     def id(self) -> str:
@@ -61,8 +67,8 @@ class Lineage:
         return found
 
     @property
-    def workload(self) -> Deployment | None:
-        found: Deployment | None = self._live.owner(self._namespace, self.parent)
+    def workload(self) -> Parent | None:
+        found: Parent | None = self._live.owner(self._namespace, self.parent)
         return None if not found or found.metadata.deletion_timestamp else found
 
     @property

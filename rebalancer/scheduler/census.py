@@ -7,7 +7,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from rebalancer.cluster.marks import TEMPLATE_HASH
+from rebalancer.cluster.marks import HASH_LABELS
 from rebalancer.cluster.objects import Namespace
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.podspec import PodAffinity, PodSpec, PodTerm
@@ -95,7 +95,7 @@ class Census:
         """Every list that the pod's node is entered in."""
         labels = pod.labels
         if presence is Presence.DETACHED:
-            labels = {key: value for key, value in labels.items() if key != TEMPLATE_HASH}
+            labels = {key: value for key, value in labels.items() if key not in HASH_LABELS}
         if (residents := self._residents.get(pod.namespace)) is None:
             residents = self._residents[pod.namespace] = _Residents()
         lists = [residents.places(labels).by_presence[presence]]

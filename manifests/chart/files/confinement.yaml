@@ -41,22 +41,28 @@ variables:
       + variables.oldNotes.filter(k, !(k in variables.newNotes))
   - name: inReplicaSet
     expression: variables.oldOwners.exists(o, o.kind == 'ReplicaSet' && o.?controller.orValue(false))
+  # An Argo Rollout's pods have a hash label of their own. One update may change only one of the two.
+  - name: inRollout
+    expression: >-
+      ('rollouts-pod-template-hash' in variables.oldLabels) != ('rollouts-pod-template-hash' in variables.newLabels)
+  - {name: hash, expression: "variables.inRollout ? 'rollouts-pod-template-hash' : 'pod-template-hash'"}
+  - {name: parent, expression: "variables.inRollout ? 'Rollout' : 'Deployment'"}
   - name: detaches
     expression: >-
-      'pod-template-hash' in variables.oldLabels && !('pod-template-hash' in variables.newLabels)
+      variables.hash in variables.oldLabels && !(variables.hash in variables.newLabels)
       && 'rebalancer/detached' in variables.newNotes && 'rebalancer/expires' in variables.newNotes
-      && variables.newNotes['rebalancer/detached'] == variables.oldLabels['pod-template-hash']
+      && variables.newNotes['rebalancer/detached'] == variables.oldLabels[variables.hash]
       && size(variables.removedOwners) == 0 && size(variables.addedOwners) <= 1
-      && variables.addedOwners.all(o, o.kind == 'Deployment'
+      && variables.addedOwners.all(o, o.kind == variables.parent
         && !o.?controller.orValue(false) && !o.?blockOwnerDeletion.orValue(false))
       && variables.inReplicaSet
   - name: putsBack
     expression: >-
-      'rebalancer/detached' in variables.oldNotes && 'pod-template-hash' in variables.newLabels
-      && variables.newLabels['pod-template-hash'] == variables.oldNotes['rebalancer/detached']
+      'rebalancer/detached' in variables.oldNotes && variables.hash in variables.newLabels
+      && variables.newLabels[variables.hash] == variables.oldNotes['rebalancer/detached']
       && !('rebalancer/detached' in variables.newNotes) && !('rebalancer/expires' in variables.newNotes)
       && size(variables.addedOwners) == 0
-      && variables.removedOwners.all(o, o.kind == 'Deployment' && !o.?controller.orValue(false))
+      && variables.removedOwners.all(o, o.kind == variables.parent && !o.?controller.orValue(false))
   # To undo a surge, the new pod gets this one cost. If it stays after all, it gets its own back.
   - {name: cost, expression: "'controller.kubernetes.io/pod-deletion-cost'"}
   - name: changesCost
@@ -77,9 +83,9 @@ validations:
     expression: >-
       variables.resource != 'pods' || (variables.samePodSpec && (variables.changesCost || (
       variables.changedMetadata.all(k, k in ['labels', 'annotations', 'ownerReferences'])
-      && variables.newLabels.all(k, k == 'pod-template-hash'
+      && variables.newLabels.all(k, k == variables.hash
         || (k in variables.oldLabels && variables.oldLabels[k] == variables.newLabels[k]))
-      && variables.oldLabels.all(k, k == 'pod-template-hash' || k in variables.newLabels)
+      && variables.oldLabels.all(k, k == variables.hash || k in variables.newLabels)
       && variables.changedNotes.all(k, k in ['rebalancer/detached', 'rebalancer/expires'])
       && (variables.detaches || variables.putsBack))))
   - message: the rebalancer may only nominate a node for a pod that has none

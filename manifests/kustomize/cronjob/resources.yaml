@@ -72,9 +72,9 @@ spec:
     message: on a node, the rebalancer may change only its own PreferNoSchedule taint
     reason: Forbidden
   - expression: |-
-      variables.resource != 'pods' || (variables.samePodSpec && (variables.changesCost || ( variables.changedMetadata.all(k, k in ['labels', 'annotations', 'ownerReferences']) && variables.newLabels.all(k, k == 'pod-template-hash'
+      variables.resource != 'pods' || (variables.samePodSpec && (variables.changesCost || ( variables.changedMetadata.all(k, k in ['labels', 'annotations', 'ownerReferences']) && variables.newLabels.all(k, k == variables.hash
         || (k in variables.oldLabels && variables.oldLabels[k] == variables.newLabels[k]))
-      && variables.oldLabels.all(k, k == 'pod-template-hash' || k in variables.newLabels) && variables.changedNotes.all(k, k in ['rebalancer/detached', 'rebalancer/expires']) && (variables.detaches || variables.putsBack))))
+      && variables.oldLabels.all(k, k == variables.hash || k in variables.newLabels) && variables.changedNotes.all(k, k in ['rebalancer/detached', 'rebalancer/expires']) && (variables.detaches || variables.putsBack))))
     message: the rebalancer may only detach a pod from its ReplicaSet, put it back, or mark its replacement
       to go
     reason: Forbidden
@@ -151,16 +151,22 @@ spec:
     name: changedNotes
   - expression: variables.oldOwners.exists(o, o.kind == 'ReplicaSet' && o.?controller.orValue(false))
     name: inReplicaSet
+  - expression: ('rollouts-pod-template-hash' in variables.oldLabels) != ('rollouts-pod-template-hash'
+      in variables.newLabels)
+    name: inRollout
+  - expression: 'variables.inRollout ? ''rollouts-pod-template-hash'' : ''pod-template-hash'''
+    name: hash
+  - expression: 'variables.inRollout ? ''Rollout'' : ''Deployment'''
+    name: parent
   - expression: |-
-      'pod-template-hash' in variables.oldLabels && !('pod-template-hash' in variables.newLabels) && 'rebalancer/detached' in variables.newNotes && 'rebalancer/expires' in variables.newNotes && variables.newNotes['rebalancer/detached'] == variables.oldLabels['pod-template-hash'] && size(variables.removedOwners) == 0 && size(variables.addedOwners) <= 1 && variables.addedOwners.all(o, o.kind == 'Deployment'
+      variables.hash in variables.oldLabels && !(variables.hash in variables.newLabels) && 'rebalancer/detached' in variables.newNotes && 'rebalancer/expires' in variables.newNotes && variables.newNotes['rebalancer/detached'] == variables.oldLabels[variables.hash] && size(variables.removedOwners) == 0 && size(variables.addedOwners) <= 1 && variables.addedOwners.all(o, o.kind == variables.parent
         && !o.?controller.orValue(false) && !o.?blockOwnerDeletion.orValue(false))
       && variables.inReplicaSet
     name: detaches
-  - expression: '''rebalancer/detached'' in variables.oldNotes && ''pod-template-hash'' in variables.newLabels
-      && variables.newLabels[''pod-template-hash''] == variables.oldNotes[''rebalancer/detached''] &&
-      !(''rebalancer/detached'' in variables.newNotes) && !(''rebalancer/expires'' in variables.newNotes)
-      && size(variables.addedOwners) == 0 && variables.removedOwners.all(o, o.kind == ''Deployment'' &&
-      !o.?controller.orValue(false))'
+  - expression: '''rebalancer/detached'' in variables.oldNotes && variables.hash in variables.newLabels
+      && variables.newLabels[variables.hash] == variables.oldNotes[''rebalancer/detached''] && !(''rebalancer/detached''
+      in variables.newNotes) && !(''rebalancer/expires'' in variables.newNotes) && size(variables.addedOwners)
+      == 0 && variables.removedOwners.all(o, o.kind == variables.parent && !o.?controller.orValue(false))'
     name: putsBack
   - expression: '''controller.kubernetes.io/pod-deletion-cost'''
     name: cost
