@@ -127,6 +127,10 @@ class Metrics(Observer, Collector):
         self._values[LAST_MOVES] = _moves(result.moves)
         self._values[LAST_LANDINGS] = _landings(result.moves)
         self.set(LAST_ADMITTED, len(room_made(result)))
+        if result.savings:
+            self.set(SAVED, result.savings.saved)
+            self.set(SAVED_MONTHLY, result.savings.monthly_saving)
+            self.set(SAVED_NODES, result.savings.nodes)
         if result.remaining:
             self._describe(result.remaining)
         # After an error, an empty list may only mean that the cluster could not be read.

@@ -12,6 +12,7 @@ import msgspec
 
 from rebalancer.cluster.kinds import MEMORY_NAME
 from rebalancer.cluster.snapshot import Snapshot, Store
+from rebalancer.control.history import Recorder
 from rebalancer.errors import ClusterError, InputError
 from rebalancer.executor.driver import ClusterDriver
 from rebalancer.executor.holds import lasting_taints
@@ -124,6 +125,7 @@ class _Run:
         self._started = session.now()
         self._soak = session.policy.limits.soak if request.soak is None else request.soak
         self._remaining: Plan | None = None
+        self._recorder = Recorder(session.live.cache.store)
         self._calls_before = session.client.calls.total()
 
     async def run(self) -> None:
@@ -145,6 +147,7 @@ class _Run:
                 self._remaining = self._plan
             elif not session.halted:
                 self._remaining = await self._make_plan(await self._observe())
+        await self._recorder.save(session, self.result())
 
     async def finish_own_work(self) -> None:
         """After the Lease was lost. If no one else has it, no one else will put things back."""
@@ -162,10 +165,11 @@ class _Run:
                 with again.guard():
                     await recover(again, self._soak)
                     await _put_taints_back(again)
+                lost.moves[:] = [_as_recovered(result, lost.changes) for result in lost.moves]
                 await again.save_memory()
+                await self._recorder.save(again, self.result())
         if again.began:
             lost.why += "; it was taken again, to finish or undo the moves under way"
-            lost.moves[:] = [_as_recovered(result, lost.changes) for result in lost.moves]
         else:
             lost.why += "; the next run finishes what is left"
 
@@ -235,6 +239,7 @@ class _Run:
             marks=_marks(session.live.cache.store),
             notes=session.notes,
             api_calls=session.client.calls.total() - self._calls_before,
+            savings=self._recorder.savings,
         )
 
 

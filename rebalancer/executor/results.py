@@ -3,6 +3,7 @@
 from datetime import datetime
 from enum import StrEnum
 
+from rebalancer.cluster.history import Savings
 from rebalancer.planner.plan import Data, Mark, MoveSummary, Plan
 
 
@@ -76,6 +77,7 @@ class RunResult(Data, frozen=True):
     marks: list[Mark]  # left in the cluster
     notes: list[str]
     api_calls: int
+    savings: Savings | None = None  # of all runs so far; None if the record could not be kept
     api_version: str = "rebalancer/v1"
     kind: str = "Run"
 

@@ -114,5 +114,5 @@ validations:
   - message: the rebalancer may create only its own ConfigMap and Lease
     reason: Forbidden
     expression: >-
-      (variables.resource != 'configmaps' || variables.new.metadata.name == 'rebalancer-memory')
+      (variables.resource != 'configmaps' || variables.new.metadata.name in ['rebalancer-history', 'rebalancer-memory'])
       && (variables.resource != 'leases' || variables.new.metadata.name == 'rebalancer')

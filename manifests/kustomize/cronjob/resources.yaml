@@ -95,8 +95,8 @@ spec:
         && has(variables.new.spec.selector) && size(variables.new.spec.selector) > 0)))
     message: the rebalancer may touch only its own temporary PodDisruptionBudgets
     reason: Forbidden
-  - expression: (variables.resource != 'configmaps' || variables.new.metadata.name == 'rebalancer-memory')
-      && (variables.resource != 'leases' || variables.new.metadata.name == 'rebalancer')
+  - expression: (variables.resource != 'configmaps' || variables.new.metadata.name in ['rebalancer-history',
+      'rebalancer-memory']) && (variables.resource != 'leases' || variables.new.metadata.name == 'rebalancer')
     message: the rebalancer may create only its own ConfigMap and Lease
     reason: Forbidden
   variables:
@@ -445,6 +445,14 @@ rules:
   - configmaps
   verbs:
   - patch
+- apiGroups:
+  - ''
+  resourceNames:
+  - rebalancer-history
+  resources:
+  - configmaps
+  verbs:
+  - list
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
