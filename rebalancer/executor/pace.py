@@ -10,12 +10,12 @@ from rebalancer.cluster.memory import Memory, Subject
 from rebalancer.executor.flight import Flight, Phase
 from rebalancer.executor.health import Symptom
 from rebalancer.executor.ledger import Ledger
+from rebalancer.planner.duration import SOAKING_FACTOR
 from rebalancer.planner.move import Caution
 from rebalancer.planner.plan import Method
 from rebalancer.words import count
 
 _MOST_UNTRIED = 2  # of our pods on a node, until one is Ready there
-_SOAKING_FACTOR = 3  # times `inFlight` moves may be under way, with those that only soak
 _BEFORE_READY = (Symptom.REJECTED, Symptom.STUCK, Symptom.NOT_READY)
 
 
@@ -40,11 +40,11 @@ class Pace:
             1 if self._wary and not self._proven else limits.failures - failures + self._proven
         )
         unproven = sum(f.phase < Phase.PROVEN and bool(f.move.target) for f in flights)
-        soaking = sum(f.phase is Phase.READY and bool(f.move.soak) for f in flights)
+        soaking = sum(f.phase is Phase.READY for f in flights)
         return (
             unproven < at_risk
             and len(flights) - soaking < in_flight
-            and len(flights) < _SOAKING_FACTOR * in_flight
+            and len(flights) < SOAKING_FACTOR * in_flight
             and sum(f.move.method is Method.SURGE for f in flights) < most_surges
         )
 

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from rebalancer.kube.lease import LeaseTiming
+from rebalancer.planner.duration import SETTLE
 
 
 @dataclass(frozen=True)
@@ -13,7 +14,7 @@ class Timing:
     """In seconds."""
 
     now: Callable[[], datetime] = field(default=partial(datetime.now, UTC))
-    settle: float = 5  # the least time for which a new pod is Ready before it is relied on
+    settle: float = SETTLE  # the least time for which a new pod is Ready before it is relied on
     taint_lead: float = 0.25  # for the scheduler's watch, which may be behind ours
     pin_answer: float = 4  # for the admission policy to see a pin, which must outlast this
     lag: float = 30  # for a controller, or our own watch, to catch up

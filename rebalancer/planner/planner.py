@@ -183,7 +183,7 @@ class Planner:
                 plan = summary.plan(moves, self.refusals)
                 return replace(plan, admitted=admitted, advice=self._advice())
             else:
-                summary.time_wave()
+                summary.duration.add_wave(self._under_way.values())
             for one in list(self._under_way.values()):
                 self.ended(one.move, made=True)
 

@@ -4,6 +4,8 @@ import numpy as np
 
 from rebalancer.autoscaler.pools import HOURS_A_MONTH
 from rebalancer.planner.cost.load import Gauge
+from rebalancer.planner.duration import Duration
+from rebalancer.planner.eligibility.limits import in_flight
 from rebalancer.planner.handover import hand_overs, holds
 from rebalancer.planner.marks import find_marks
 from rebalancer.planner.placement.pins import what_pins_would_gain
@@ -16,9 +18,6 @@ from rebalancer.planner.plan import (
 )
 from rebalancer.planner.simulation import Simulation
 
-_USUAL_START, _LONGEST_START = 30, 600  # seconds; a pod that took longer has been unready since
-_WAVE_OVERHEAD, _MOVE_OVERHEAD = 10, 0.2
-
 
 class Summary:
     """Make it before the first move."""
@@ -27,14 +26,8 @@ class Summary:
         self._sim, self._gauge = sim, Gauge(sim.state)
         self._loads = self._gauge.loads()
         self._pods = [len(pods) for pods in sim.state.residents]
-        self._seconds = 0.0
-
-    def time_wave(self) -> None:
-        flight = self._sim.flight
-        soak = max(one.move.soak for one in flight.moves.values())
-        starts = [(pod.ready_changed - pod.created).total_seconds() for pod in flight.arrivals]
-        slowest = max((s if 0 <= s <= _LONGEST_START else _USUAL_START for s in starts), default=0)
-        self._seconds += soak + slowest + _WAVE_OVERHEAD + _MOVE_OVERHEAD * len(flight.moves)
+        policy = sim.facts.policy
+        self.duration = Duration(policy.limits, in_flight(policy, sim.table.count))
 
     def plan(self, moves: list[MoveSummary], refusals: list[Refusal]) -> Plan:
         sim, table = self._sim, self._sim.table
@@ -62,7 +55,7 @@ class Summary:
             freed=freed,
             hand_overs=hand_overs(sim),
             monthly_saving=round(saving, 2),
-            estimated_seconds=round(self._seconds),
+            estimated_seconds=self.duration.seconds,
             pools=pools,
             nodes=[
                 NodeLoad(name, pool.name, round(was, 1), round(now, 1), pods, len(residents))

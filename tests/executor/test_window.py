@@ -9,6 +9,7 @@ from rebalancer.cluster.memory import Subject
 from rebalancer.executor.flight import Phase
 from rebalancer.executor.health import Symptom, Trouble
 from rebalancer.executor.results import Ending, Outcome
+from rebalancer.planner.planner import make_plan
 from testbed import runs
 from testbed.simulation import play
 from testbed.world import World
@@ -131,3 +132,15 @@ def test_a_miss_on_a_node_that_our_own_pod_is_leaving_gets_one_more_try(misses, 
 
     assert runs.outcomes(run.ledger) == {"app-00": [Outcome.DONE], "app-01": outcomes}
     assert len(run.ledger.failures) == len(run.snapshot.memory.backoffs) == failures
+
+
+@pytest.mark.parametrize(("apps", "replicas"), [(1, 1), (45, 1), (200, 1), (20, 4)])
+def test_the_plans_estimate_is_within_30_percent_of_the_run(apps, replicas):
+    world = crowd(apps, replicas)
+    for pod in world.all("Pod"):
+        pod["metadata"]["creationTimestamp"] = world.ago("86420s")
+        for condition in pod["status"]["conditions"]:
+            condition["lastTransitionTime"] = world.ago("1d")
+    estimate = make_plan(world.snapshot(), runs.limited(), world.now).estimated_seconds
+    taken = (played(world, lambda pod: (22, None)).now - world.now).total_seconds()
+    assert estimate == pytest.approx(taken, rel=0.3)
