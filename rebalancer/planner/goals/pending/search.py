@@ -2,35 +2,39 @@
 
 import heapq
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from operator import le
 
 import numpy as np
 
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.quantities import describe
-from rebalancer.planner.cost.placement_cost import PlacementCost, memory_room
-from rebalancer.planner.cost.platforms import runnable
-from rebalancer.planner.goals.goal import disruption
 from rebalancer.planner.goals.mover import Mover
-from rebalancer.planner.goals.pending.covers import covers
+from rebalancer.planner.goals.pending.cleared import cleared_lately
+from rebalancer.planner.goals.pending.covers import cover
+from rebalancer.planner.goals.pending.givers import Givers
 from rebalancer.planner.goals.pending.rivals import Rivals
 from rebalancer.planner.goals.pending.waiting import as_newcomer
-from rebalancer.planner.placement.proposal import presence_of
 from rebalancer.planner.reasons import Blocked, Reason
 from rebalancer.scheduler import filters
 from rebalancer.scheduler.affinity import near_companions
 from rebalancer.scheduler.nodes import Ints, Mask
 from rebalancer.scheduler.spread import within_skew
+from rebalancer.scheduler.volumes import claims_unused, within_volume_limits
 
-_MOST_NODES, _MOST_TRIES = 40, 24  # for one pod: nodes that are looked into, and sets simulated
+# Sets of moves that may be tried in vain, for one pod and for all. After that, each pod has one.
+_MOST_TRIES, _MOST_TRIES_IN_ALL = 40, 100
+_FEW = 4  # moves
+_NOT_ABOUT_ROOM = (near_companions, within_skew, claims_unused, within_volume_limits)
 
 
-@dataclass
+@dataclass(eq=False)
 class Room:
     pod: Pod
     node: int
     targets: dict[Pod, int]  # the pods that give way, each with the room reserved for it
-    barred: Mask  # the nodes where they would still be in its way
+    barred: Mask  # the nodes where they would still be in its way, or in a later pod's
     accepted: bool = False
 
 
@@ -40,55 +44,61 @@ class _Lead:
     unopened: bool
     rank: int
     node: int = field(compare=False)
+    without: frozenset[Pod] = field(default=frozenset(), compare=False)  # these are to stay
     pods: list[Pod] = field(default_factory=list, compare=False)
 
 
 class RoomSearch:
     """Use it in a fork: each room that is found is made there, so that later pods see it."""
 
-    def __init__(self, mover: Mover) -> None:
-        self._mover, self._sim = mover, mover.gate.sim
-        self._state = state = self._sim.state
-        self._refused: dict[Pod, Blocked | None] = {}
-        self._failures: dict[bytes, list[tuple[Ints, Blocked]]] = {}
-        self._taken = self._sim.table.nowhere.copy()  # nodes that are promised to a pod
-        # By node, upper bounds on what could leave it: in all, and in one move.
-        self._mobile, self._largest = (
-            np.zeros_like(state.allocatable),
-            np.zeros_like(state.allocatable),
-        )
-        self._fixed = state.staying.copy()
-        for node in range(state.table.count):
-            if pods := [pod for pod in state.residents[node] if not pod.tied_to_node]:
-                self._note(node, self._sizes(pods))
-        self._fixed -= self._mobile
+    def __init__(self, mover: Mover, taken: Mask) -> None:
+        """`taken` are the nodes that are promised to a pod already."""
+        self._sim, self._state = mover.gate.sim, mover.gate.sim.state
+        self._givers, self._taken = Givers(mover), taken.copy()
+        self._failures: dict[object, list[tuple[list[int], Blocked]]] = {}
+        self._tries_left, self._glances_left = _MOST_TRIES_IN_ALL, self._sim.table.count
+        # The room of a node on which a pod is preempting belongs to that pod.
+        self._open = self._sim.table.everywhere.copy()
+        self._open[[node for _, node in self._state.nominated]] = False
 
     def find(self, pod: Pod, not_on: Mask) -> Room | Blocked:
         size = self._state.vector(pod.requests)
         if isinstance(nodes := self._large_enough(pod, size), Blocked):
             return nodes
-        nodes, rivals = nodes & ~not_on, Rivals(self._sim, pod)
+        nodes, rivals = nodes & self._open & ~not_on, Rivals(self._sim, pod)
+        if not nodes.any():
+            return Blocked(Reason.NO_ROOM, "another pod is preempting on each node that would do")
         # What cannot be had for one pod cannot be had for a larger one.
-        failures = [] if rivals else self._failures.setdefault(nodes.tobytes(), [])
-        if known := next((why for smaller, why in failures if (smaller <= size).all()), None):
+        own = (pod.namespace, id(pod.spec), id(pod.labels)) if rivals else ()
+        kind = (nodes.tobytes(), pod.tied_to_node, own)
+        failures, asked = self._failures.setdefault(kind, []), size.tolist()
+        if known := next((why for less, why in failures if all(map(le, less, asked))), None):
             return known
         if isinstance(found := self._search(pod, size, nodes, rivals), Blocked):
-            failures.append((size, found))
+            failures.append((asked, found))
         return found
+
+    def _allowed(self, pod: Pod) -> Mask:
+        """The nodes that pass the filters which no pod is moved to satisfy."""
+        nodes = filters.eligible(self._state, new := as_newcomer(pod))
+        for test in _NOT_ABOUT_ROOM:
+            nodes = nodes if (mask := test(self._state, new)) is None else nodes & mask
+        return nodes
+
+    def _kept_clear(self, pod: Pod) -> Mask:
+        """A DaemonSet's pods are no endless queue, and have no other node to wait for."""
+        return self._sim.table.nowhere if pod.tied_to_node else cleared_lately(self._sim.facts)
 
     def _large_enough(self, pod: Pod, size: Ints) -> Mask | Blocked:
         """The nodes that it could use if all that can ever leave them had left."""
         sim, state, new = self._sim, self._state, as_newcomer(pod)
-        nodes = filters.eligible(state, new) & sim.facts.schedulable
-        for mask in (near_companions(state, new), within_skew(state, new)):
-            nodes = nodes if mask is None else nodes & mask
-        if not nodes.any():
+        if not (nodes := self._allowed(pod) & sim.facts.schedulable).any():
             tally = filters.tally(filters.verdicts(state, new), sim.table.everywhere)
             told = ", ".join(f"{count} {name}" for name, count in tally.items())
             return Blocked(
                 Reason.NO_FIT, f"no move can help; of the nodes, {told or 'none is Ready'}"
             )
-        room = state.allocatable - self._fixed
+        room = state.allocatable - self._givers.fixed
         for resource, needed in pod.requests.items():
             row = state.row.get(resource)
             if needed > (most := 0 if row is None else int(room[row][nodes].max())):
@@ -101,112 +111,123 @@ class RoomSearch:
         return nodes
 
     def _search(self, pod: Pod, size: Ints, nodes: Mask, rivals: Rivals) -> Room | Blocked:
-        state = self._state
+        state, givers = self._state, self._givers
         free = state.allocatable - state.staying
         if (np.maximum(free, 0) @ self._sim.facts.schedulable < size).any():
             return Blocked(Reason.NO_ROOM, "the free room of all the nodes together is too little")
         short = np.maximum(size[:, None] - free, 0) * (size[:, None] > 0)
-        least = np.maximum((-(-short // np.maximum(self._largest, 1))).max(axis=0), rivals.counts)
+        least = np.maximum(
+            np.ceil(short / np.maximum(givers.largest, 1)).max(axis=0), rivals.counts
+        )
         missing = (short / np.maximum(state.allocatable, 1)).sum(axis=0)
-        choices = (nodes & (short <= self._mobile).all(axis=0)).nonzero()[0]
-        choices = choices[np.lexsort((missing[choices], least[choices]))].tolist()
-        leads = [_Lead(int(least[node]), True, rank, node) for rank, node in enumerate(choices)]
-        opened = tries = 0
-        while leads and tries < _MOST_TRIES:
-            lead = heapq.heappop(leads)
-            if not lead.unopened:
-                tries += 1
-                if room := self._try(pod, lead, rivals):
-                    return room
-            elif opened < _MOST_NODES:
-                sets = self._sets(lead.node, short[:, lead.node], rivals)
-                opened += bool(sets)
-                for rank, pods in enumerate(sets):
-                    heapq.heappush(leads, _Lead(len(pods), False, rank, lead.node, pods))
-        return self._why_not(int(np.where(nodes, missing, np.inf).argmin()), rivals, tried=tries)
+        at = (nodes & (short <= givers.mobile).all(axis=0)).nonzero()[0]
+        choices = enumerate(at[np.lexsort((missing[at], least[at]))].tolist())
+        fresh = (_Lead(int(least[node]), True, rank, node) for rank, node in choices)
+        if room := self._follow(pod, fresh, short, rivals):
+            return room
+        return self._why_not(pod, int(np.where(nodes, missing, np.inf).argmin()), rivals)
 
-    def _sets(self, node: int, short: Ints, rivals: Rivals) -> list[list[Pod]]:
-        sim, must = self._sim, rivals.of(node)
-        if not all(map(self._may_give_way, must)):
-            return []
-        elsewhere = sim.facts.usable.copy()
-        elsewhere[node] = False
-        free = (self._state.allocatable - self._state.staying)[:, elsewhere]
-        pods = [pod for pod in sim.tenants(node) if self._may_give_way(pod)]
-        sizes = self._sizes(pods)
-        placeable = (sizes[:, :, None] <= np.maximum(free, 0)).all(axis=1).any(axis=1)
-        self._note(node, sizes[placeable])
-        pods = [pod for pod, ok in zip(pods, placeable, strict=True) if ok and pod not in must]
-        pods.sort(key=lambda pod: disruption(pod, sim.workloads.of(pod)))
-        short = short - self._sizes([pod for pod in must if sim.node_of(pod) == node]).sum(axis=0)
-        return [must + [pods[row] for row in rows] for rows in covers(self._sizes(pods), short)]
+    def _follow(self, pod: Pod, fresh: Iterator[_Lead], short: Ints, rivals: Rivals) -> Room | None:
+        """Tries the sets of fewest moves first. `fresh` has each node's lead, the best first."""
+        givers, leads, seen = self._givers, list[_Lead](), set[tuple[int, frozenset[Pod]]]()
+        tries = compared = max(1, min(_MOST_TRIES, self._tries_left))
+        following = next(fresh, None)
+        while tries and (leads or following):
+            if following and (not leads or (compared > 0 and following < leads[0])):
+                lead, following = following, next(fresh, None)
+            else:
+                lead = heapq.heappop(leads)
+            if lead.unopened:
+                if opened := self._opened(lead, short[:, lead.node], rivals):
+                    heapq.heappush(leads, opened)
+                    compared -= 1
+                continue
+            if self._fails_at_a_glance(lead.pods):
+                others = [lead.without]
+            elif not all(map(givers.may_go, lead.pods)):
+                givers.sift(lead.node, short[:, lead.node])
+                others = [lead.without]
+            elif isinstance(result := self._try(pod, lead, rivals), Room):
+                return result
+            else:
+                tries, self._tries_left = tries - 1, self._tries_left - 1
+                others = self._alternatives(lead, result, seen)
+            for without in others:
+                heapq.heappush(leads, _Lead(lead.moves, True, lead.rank, lead.node, without))
+        return None
 
-    def _try(self, pod: Pod, lead: _Lead, rivals: Rivals) -> Room | None:
-        sim, node = self._sim, lead.node
-        room = Room(pod, node, {}, rivals.around(node))
+    def _fails_at_a_glance(self, pods: list[Pod]) -> bool:
+        """Before many pods are asked, the hardest to place shows whether it is worth it."""
+        if len(pods) <= _FEW or not self._glances_left or not self._givers.may_go(pods[0]):
+            return False
+        self._glances_left -= (stranded := self._givers.is_stranded(pods[0]))
+        return stranded
+
+    def _opened(self, lead: _Lead, short: Ints, rivals: Rivals) -> _Lead | None:
+        """With the fewest pods that would have to go."""
+        givers, node, must = self._givers, lead.node, rivals.of(lead.node)
+        if not lead.without.isdisjoint(must) or not all(map(givers.may_go, must)):
+            return None
+        if must:
+            short = short - givers.sizes([p for p in must if self._sim.node_of(p) == node]).sum(0)
+        more: list[Pod] = []
+        if (short > 0).any():
+            givers.drop_the_bulky(node)
+            pods, sizes = givers.on(node)
+            free = [
+                at for at, pod in enumerate(pods) if pod not in lead.without and pod not in must
+            ]
+            if (rows := cover(sizes[free], short)) is None:
+                return None
+            more = [pods[free[row]] for row in rows]
+        # The hardest to place choose first.
+        pods = sorted(must + more, key=lambda p: (-len(p.requests), -p.requests.get("cpu", 0)))
+        return _Lead(len(pods), False, lead.rank, node, lead.without, pods)
+
+    def _try(self, pod: Pod, lead: _Lead, rivals: Rivals) -> Room | list[Pod]:
+        """If it fails, pods that cannot all go. The last is the one that found no place."""
+        sim, state, node = self._sim, self._state, lead.node
+        room = Room(pod, node, {}, rivals.around(node) | self._kept_clear(pod))
         with sim.fork() as fork:
-            for giver in sorted(
-                lead.pods, key=lambda p: (-len(p.requests), -p.requests.get("cpu", 0))
-            ):
-                if (target := self._tightest_place(giver, room.barred)) is None:
-                    return None
+            for giver in lead.pods:
+                if (target := self._givers.tightest_place(giver, room.barred, self._taken)) is None:
+                    return [*room.targets, giver]
                 room.targets[giver] = target
                 sim.suppose(giver, target)
             # The scheduler's own filters still see the pods that are on their way out.
-            leaving = (self._state.requested[:, node] != self._state.staying[:, node]).any()
-            if not (leaving or filters.feasible(self._state, as_newcomer(pod))[node]):
-                return None
+            leaving = (state.requested[:, node] != state.staying[:, node]).any()
+            nodes = self._allowed(pod) if leaving else filters.feasible(state, as_newcomer(pod))
+            if not nodes[node]:
+                return lead.pods
             sim.admit(pod, node)
             fork.keep = self._taken[node] = True
+        self._givers.have_left(lead.pods)
         return room
 
-    def _tightest_place(self, pod: Pod, barred: Mask) -> int | None:
-        """The fullest good node, which leaves the emptiest ones to the next Pending pods."""
-        sim, state, cost = self._sim, self._state, PlacementCost(self._sim, pod)
-        eligible = self._mover.gate.ever(pod)
-        if isinstance(eligible, Blocked):
-            return None
-        with state.vacating(pod, cost.source, presence_of(eligible.candidate, eligible.methods[0])):
-            nodes = filters.feasible(state, cost.replacement)
-        nodes = nodes & self._mover.targets(cost) & ~barred & runnable(sim, pod)
-        if not (nodes := nodes & memory_room(sim, pod)).any():
-            return None
-        choices = cost.best(nodes & ~self._taken if (nodes & ~self._taken).any() else nodes)
-        at, asked = choices.nonzero()[0], sim.size(pod) > 0
-        left = 1 - state.staying[asked][:, at] / np.maximum(state.allocatable[asked][:, at], 1)
-        return int(at[left.min(axis=0).argmin()])
+    def _alternatives(
+        self, lead: _Lead, failed: list[Pod], seen: set[tuple[int, frozenset[Pod]]]
+    ) -> list[frozenset[Pod]]:
+        """Which pods to leave in place next, since one of those that failed has to stay."""
+        if failed and self._givers.is_stranded(failed[-1]):
+            return [lead.without]
+        sets = (lead.without | {pod} for pod in reversed(failed))
+        new = [without for without in sets if (lead.node, without) not in seen]
+        seen.update((lead.node, without) for without in new)
+        return new
 
-    def _may_give_way(self, pod: Pod) -> bool:
-        if pod not in self._refused:
-            result = self._mover.gate.ever(pod)
-            self._refused[pod] = result if isinstance(result, Blocked) else None
-        # A stand-in has moved for an earlier pod already.
-        return not self._refused[pod] and pod.uid not in self._sim.supposed
-
-    def _why_not(self, nearest: int, rivals: Rivals, *, tried: int) -> Blocked:
-        name = self._sim.table.names[nearest]
-        pods = rivals.of(nearest) or self._sim.tenants(nearest)
-        staying = {
-            pod: why for pod in pods if not self._may_give_way(pod) and (why := self._refused[pod])
-        }
-        if tried or not staying:
-            return Blocked(
-                Reason.NO_ROOM, "the pods that would have to give way have no good place"
-            )
-        usual = Counter(why.reason for why in staying.values()).most_common(1)[0][0]
-        pod, why = next(entry for entry in staying.items() if entry[1].reason is usual)
+    def _why_not(self, waiting: Pod, nearest: int, rivals: Rivals) -> Blocked:
+        name, staying = self._sim.table.names[nearest], self._givers.staying
+        stuck = {
+            pod: why
+            for pod in rivals.of(nearest)
+            if (why := staying.get(self._sim.node_of(pod), {}).get(pod))
+        } or staying.get(nearest)
+        if not stuck:
+            detail = "the pods that would have to give way have no good place"
+            if self._kept_clear(waiting).any():
+                detail += "; nodes where room was made in the past day are kept clear"
+            return Blocked(Reason.NO_ROOM, detail)
+        usual = Counter(why.reason for why in stuck.values()).most_common(1)[0][0]
+        pod, why = next(entry for entry in stuck.items() if entry[1].reason is usual)
         detail = f"too few pods can give way; on {name}, the nearest to fitting,"
         return Blocked(Reason.NO_ROOM, f"{detail} {pod.namespace}/{pod.name} stays: {why.detail}")
-
-    def _sizes(self, pods: list[Pod]) -> Ints:
-        """With one row a pod."""
-        rows = len(self._state.resources)
-        return np.array([self._state.footprint(pod) for pod in pods], np.int64).reshape(
-            -1, rows + 2
-        )[:, :rows]
-
-    def _note(self, node: int, sizes: Ints) -> None:
-        self._mobile[:, node], self._largest[:, node] = (
-            sizes.sum(axis=0),
-            sizes.max(axis=0, initial=0),
-        )
