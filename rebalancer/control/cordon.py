@@ -18,7 +18,9 @@ async def cordon(api: Api, names: Sequence[str]) -> None:
             except ClusterError as error:
                 # A request that was not refused may have taken effect.
                 stuck = await _uncordon(api, names[: at + (not is_refusal(error))])
-                state = f"run `kubectl uncordon {' '.join(stuck)}`" if stuck else "so none was"
+                state = "the drain has left no cordon"
+                if stuck:
+                    state = f"to undo the rest, run `kubectl uncordon {' '.join(stuck)}`"
                 raise ClusterError(
                     f"node {name} could not be cordoned ({error}); {state}"
                 ) from None

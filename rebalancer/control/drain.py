@@ -165,7 +165,9 @@ class Drain(Observer):
         ends = [one for one in result.moves if one.move.uid == move.uid]
         if failures := [one.detail for one in ends if one.failed]:
             self._given_up[move.workload] = failures[-1]
-        if failures or any(one.outcome.disturbed for one in ends):
+        # A pod that only waited its turn behind another replica was not tried in vain.
+        moved = {one.move.workload for one in result.moves if one.outcome.disturbed}
+        if failures or move.workload in moved:
             return 0
         self._tries[move.uid] += 1
         if self._tries[move.uid] < _MOST_TRIES:

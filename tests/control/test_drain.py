@@ -207,6 +207,28 @@ def test_a_replacement_that_fails_is_tried_once(cluster):
     assert not cluster.record.outages
 
 
+def test_an_eviction_that_is_always_refused_does_not_keep_it_going(cluster):
+    cluster.load(old_and_new())
+    with FaultProxy(cluster.kubeconfig) as proxy:
+        proxy.inject(Fault.FORBIDDEN, lambda call: call.path.endswith("/eviction"), times=math.inf)
+        result = drain(proxy, "old-1")
+    assert (result.ending, result.exit_code, marks(cluster)) == (Ending.FINISHED, 1, [])
+    assert "tried 5 times: missing permission" in result.left[0].detail
+
+
+def test_an_uncordon_ends_it(cluster):
+    world = old_and_new()
+    world.pod("stuck", "old-2", terminating=True)["metadata"]["finalizers"] = ["example.com/keep"]
+    cluster.load(world, controllers=False)
+
+    def uncordon(notes):
+        cluster.wait_for(lambda: notes)
+        cluster.api.patch("/api/v1/nodes/old-2", {"spec": {"unschedulable": None}})
+
+    result = drain(cluster, "old-2", meanwhile=uncordon)
+    assert (result.exit_code, result.cordoned, "uncordoned" in result.why) == (1, [], True)
+
+
 def test_a_surge_waits_for_a_node_while_the_old_pod_serves(cluster):
     world = World()
     world.nodes("old", "full")
