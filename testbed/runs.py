@@ -145,7 +145,7 @@ def marks(cluster: Any) -> list[str]:
             owners = [owner["kind"] for owner in meta.get("ownerReferences", ())]
             notes = meta.get("annotations", {})
             cheap = int(notes.get("controller.kubernetes.io/pod-deletion-cost", 0)) < -(10**9)
-            if "rebalancer/expires" in notes or cheap or "Deployment" in owners:
+            if "rebalancer/expires" in notes or cheap or {"Deployment", "Rollout"} & set(owners):
                 found.append(f"{kind} {meta['name']}")
     return sorted(found)
 

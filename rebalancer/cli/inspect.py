@@ -58,7 +58,7 @@ def explain(
     Parameters
     ----------
     subject
-        pod/NAME, deployment/NAME or node/NAME.
+        pod/NAME, deployment/NAME, rollout/NAME or node/NAME.
     namespace
         Needed only if several namespaces have that name.
     """

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 from msgspec.structs import replace
 
+from rebalancer.autoscaler.karpenter import Karpenter
 from rebalancer.autoscaler.pauses import is_leaving
 from rebalancer.autoscaler.pools import Pool, find_pools, hourly_price
 from rebalancer.autoscaler.providers import is_system_pool, is_virtual
@@ -58,6 +59,10 @@ class Facts:
                 node.ready and not node.metadata.deletion_timestamp and not is_virtual(node)
             )
         )
+        self.karpenter = Karpenter(snapshot, now)
+        # A pod whose own node is going is better off on a drifted node than nowhere.
+        self.last_resort = self.schedulable & ~table.named(self.karpenter.deleting)
+        self.schedulable = self.last_resort & ~table.named(self.karpenter.drifted)
         # The nodes that pods may be sent to, unless their own node is going.
         self.usable = self.schedulable & table.where(lambda node: not by_node[node.name].paused)
         self.taintable = table.nowhere

@@ -180,7 +180,8 @@ class Planner:
                     admitted.append(Admitted(pod.namespace, pod.name, sim.table.names[node]))
                     sim.admit(pod, node)
             elif not self._under_way:
-                plan = summary.plan(moves, self.refusals)
+                freed = [node for goal in self._goals for node in goal.freed()]
+                plan = summary.plan(moves, self.refusals, freed)
                 return replace(plan, admitted=admitted, advice=self._advice())
             else:
                 summary.duration.add_wave(self._under_way.values())

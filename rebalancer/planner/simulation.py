@@ -64,6 +64,7 @@ class Simulation:
         self._reservations = Reservations(state.allocatable, self.size, {})
         self.reserved_by = ""  # the goal that they are for
         self.promise({})
+        self.leave_to_autoscaler(self.table.nowhere)
         self.supposed: set[str] = set()  # uids of the pods that exist only in a fork
         self._undo: list[Callable[[], None]] | None = None
         self._replacements: dict[Pod, Newcomer] = {}
@@ -102,7 +103,11 @@ class Simulation:
     def idle(self) -> Mask:
         """Nodes that an autoscaler may remove, so that to use one has a cost."""
         mask: Mask = self.to_free | ((self.occupants == 0) & ~self.facts.in_mode[Mode.SPREAD])
-        return mask
+        return mask | self._unblocked
+
+    def leave_to_autoscaler(self, nodes: Mask) -> None:
+        """These still have pods, which an autoscaler is about to evict by itself."""
+        self._unblocked = nodes
 
     @property
     def tainted(self) -> Mask:

@@ -10,6 +10,7 @@ from rebalancer.planner.handover import hand_overs, holds
 from rebalancer.planner.marks import find_marks
 from rebalancer.planner.placement.pins import what_pins_would_gain
 from rebalancer.planner.plan import (
+    Hold,
     MoveSummary,
     NodeLoad,
     Plan,
@@ -29,7 +30,8 @@ class Summary:
         policy = sim.facts.policy
         self.duration = Duration(policy.limits, in_flight(policy, sim.table.count))
 
-    def plan(self, moves: list[MoveSummary], refusals: list[Refusal]) -> Plan:
+    def plan(self, moves: list[MoveSummary], refusals: list[Refusal], freed: list[Hold]) -> Plan:
+        """`freed` are the nodes that go without a hold."""
         sim, table = self._sim, self._sim.table
         before, after = self._loads, self._gauge.loads()
         pools = []
@@ -46,7 +48,7 @@ class Summary:
             notes.append("No node has joined in the past hour, so --onto new moves nothing.")
         if not sim.facts.snapshot.pins and (gain := what_pins_would_gain(moves, refusals)):
             notes.append(gain)
-        freed = [hold for hold in holds(sim) if hold.emptied]
+        freed = [hold for hold in holds(sim) if hold.emptied] + freed
         saving = sum(hold.hourly_cost for hold in freed) * HOURS_A_MONTH
         return Plan(
             created=sim.facts.now,

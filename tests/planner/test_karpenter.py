@@ -227,10 +227,10 @@ def test_with_a_grace_period_no_pod_keeps_a_drifted_node(w):
     assert (plan.moves, plan.refusals) == ([], [])
 
 
-def test_when_every_node_is_drifted_a_pod_that_fits_one_stays(w):
+def test_when_every_node_is_drifted_a_pod_goes_to_one_only_for_a_drain(w):
     plan = plan_of(drifting(w, ("n1", "n2")))
     assert not plan.moves and "would land on a drifted node" in said(plan)
-    assert not plan_of(w, drain=frozenset({"n1"})).moves
+    assert ("lone", "n1", "n2") in moves(plan_of(w, drain=frozenset({"n1"})))
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,7 @@ class PlacementCost:
 
     def __init__(self, sim: Simulation, pod: Pod, *, urgent: bool = False) -> None:
         self.sim, self.pod = sim, pod
-        self._open = sim.facts.schedulable if urgent else sim.facts.usable
+        self._open = sim.facts.last_resort if urgent else sim.facts.usable
         self.source = source = sim.node_of(pod)
         self.workload = sim.workloads.of(pod)
         self.replacement = newcomer = sim.replacement(pod)

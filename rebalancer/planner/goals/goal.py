@@ -12,7 +12,7 @@ from rebalancer.planner.facts import Facts
 from rebalancer.planner.goals.mover import Mover
 from rebalancer.planner.motive import Motive
 from rebalancer.planner.placement.proposal import Proposal
-from rebalancer.planner.plan import Advice, Refusal
+from rebalancer.planner.plan import Advice, Hold, Refusal
 from rebalancer.planner.reasons import Blocked, Wait
 from rebalancer.policy.schema import Profile
 from rebalancer.scheduler.nodes import Mask
@@ -59,6 +59,10 @@ class Goal(ABC):
 
     def awaited(self) -> list[Pod]:
         """Pending pods that should be bound once the moves under way have ended."""
+        return []
+
+    def freed(self) -> list[Hold]:
+        """The nodes that it leaves for an autoscaler to remove, though they carry no hold."""
         return []
 
     def advice(self) -> list[Advice]:

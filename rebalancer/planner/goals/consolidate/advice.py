@@ -120,7 +120,7 @@ def _command(candidate: Candidate, lifts: frozenset[str]) -> str:
     names = sorted({*lifts, *(name.strip() for name in had.split(","))} - {""})
     targets = [f"pod/{pod.name}" for pod in workload.pods if pod.uid[-1] != "+"]
     if workload.top and ALLOW not in candidate.pod.annotations:
-        kind = "Deployment" if workload.deployment else workload.controller_kind
+        kind = workload.kind if workload.parent else workload.controller_kind
         targets = [f"{kind.lower()}/{workload.top.name}"]
     words = ["kubectl", "annotate", "-n", workload.namespace, *targets, "--overwrite"]
     return shlex.join([*words, f"{ALLOW}={','.join(names)}"])

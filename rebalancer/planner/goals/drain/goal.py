@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
-from rebalancer.autoscaler.karpenter import Karpenter
 from rebalancer.cluster.pods import Pod
 from rebalancer.planner.cost.placement_cost import PlacementCost
 from rebalancer.planner.eligibility.gate import Eligibility
 from rebalancer.planner.facts import Facts
 from rebalancer.planner.goals.drain.karpenter import UnblockKarpenter
-from rebalancer.planner.goals.drain.new_node import drifted_room, may_await_a_node
+from rebalancer.planner.goals.drain.new_node import may_await_a_node
 from rebalancer.planner.goals.drain.others import held_up
 from rebalancer.planner.goals.goal import Goal
 from rebalancer.planner.goals.mover import Mover
@@ -39,19 +38,14 @@ class Drain(Goal):
         """No profile's settings bind a drain that was asked for by name."""
         return [Profile("drain")] if facts.request.drain else super().profiles(facts)
 
-    def __init__(self, mover: Mover, karpenter: Karpenter) -> None:
-        super().__init__(mover)
-        self._karpenter, self._drifted = karpenter, self.sim.table.named(karpenter.drifted)
-
     @classmethod
     def for_profiles(cls, movers: Sequence[Mover]) -> list[Goal]:  # type: ignore[override]
         if not movers:
             return []
         facts = movers[0].gate.facts
-        karpenter = Karpenter(facts.snapshot, facts.now)
-        goals: list[Goal] = [cls(mover, karpenter) for mover in movers]
-        if karpenter.nodes and not facts.request.drain and facts.onto is None:
-            goals.append(UnblockKarpenter(movers, karpenter))
+        goals: list[Goal] = [cls(mover) for mover in movers]
+        if facts.karpenter.nodes and not facts.request.drain and facts.onto is None:
+            goals.append(UnblockKarpenter(movers, facts.karpenter))
         return goals
 
     def moves(self) -> Iterator[Proposal]:
@@ -88,14 +82,12 @@ class Drain(Goal):
         if unknown and not surges:  # the gate lets it through only if that harm was accepted
             return Wait() if self.placer.caution.surge_only else Proposal(candidate, why)
         cost = PlacementCost(self.sim, pod, urgent=True)
-        wanted = self.mover.targets(cost) & ~self._drifted
+        wanted = self.mover.targets(cost)
         if not unknown:
-            result = self.placer.place(eligible, cost, wanted, why)
+            result = self.placer.place(eligible, cost, wanted & self.facts.schedulable, why)
+            if isinstance(result, Blocked) and self.facts.karpenter.drifted:
+                result = self.placer.place(eligible, cost, wanted, why)
             fits = not isinstance(result, Blocked) or result.reason is Reason.BAD_LANDING
-            if fits:
-                return result
-            if blocked := drifted_room(cost, self._karpenter):
-                return blocked
-            if not (surges and may_await_a_node(cost, self._karpenter)):
+            if fits or not (surges and may_await_a_node(cost, self.facts.karpenter)):
                 return result
         return Proposal(candidate, why, Method.SURGE, acceptable=wanted, awaits_node=True)

@@ -101,6 +101,7 @@ class UnblockKarpenter(Goal):
     def _choose(self) -> _Choice:
         """Tries the nodes out in turn, each on the cluster as those before it leave it."""
         sim, karpenter = self.sim, self._karpenter
+        sim.leave_to_autoscaler(sim.table.nowhere)
         states = [state_of(sim, karpenter, name) for name in sorted(karpenter.nodes)]
         targets = Targets(sim, karpenter, states)
         unblocked = [state for state in states if self._awaits_removal(state)]
@@ -123,6 +124,7 @@ class UnblockKarpenter(Goal):
                     self.refuse(obstacle.pod, _problem(state), obstacle.why)
                 else:
                     self.refuse(state.name, _problem(state), obstacle.why)
+        sim.leave_to_autoscaler(choice.going & ~targets.going)
         return choice
 
     def _is_begun(self, node: str) -> bool:
