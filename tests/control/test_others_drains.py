@@ -1,0 +1,52 @@
+"""Drains that someone else makes, and that a PodDisruptionBudget would hold up for ever."""
+
+import json
+
+from testbed.runs import marks, outcomes, run
+from testbed.world import World
+
+
+def lone_replicas(world, node, count):
+    for name in (f"lone-{node}-{index}" for index in range(count)):
+        world.deployment(name, [node])
+        world.pdb(name, minAvailable=1)
+
+
+class Watch:
+    def __init__(self, cluster, folder, *arguments, **options):
+        self._log = folder / "watch.log"
+        with self._log.open("w") as log:
+            arguments = ("watch", "--listen=127.0.0.1:0", "--interval=1h", *arguments)
+            cluster.start_rebalancer(*arguments, stderr=log, **options)
+
+    def events(self, name):
+        lines = self._log.read_text().split("\n")[:-1]
+        return [event for event in map(json.loads, lines) if event["event"] == name]
+
+
+def test_a_run_frees_a_held_pod_and_leaves_a_node_that_is_only_cordoned(cluster):
+    world = World()
+    world.nodes("drained", "debugged", cordoned=True)
+    world.node("free")
+    lone_replicas(world, "drained", 1)
+    lone_replicas(world, "debugged", 1)
+    world.deployment("web", ["debugged"])
+    cluster.load(world)
+    assert outcomes(run(cluster)) == {"lone-drained-0": ["done"]}
+    assert cluster.homes("lone-drained-0") == ["free"]
+    assert (cluster.record.outages, marks(cluster)) == (set(), [])
+
+
+def test_a_drain_goes_ahead_of_a_run_that_is_stuck(cluster, tmp_path):
+    world = World()
+    world.nodes("a", "new")
+    world.node("tainted", taints=["retired:NoSchedule"])
+    world.deployment("never-ready", ["tainted"])
+    lone_replicas(world, "a", 1)
+    cluster.load(world)
+    watch = Watch(cluster, tmp_path, policy={"kind": "Policy", "limits": {"inFlight": 1}})
+    cluster.wait_for(lambda: cluster.record.landings)
+    cluster.kubectl("taint", "node", "a", "ToBeDeletedByClusterAutoscaler=1:NoSchedule")
+    (ended,) = cluster.wait_for(lambda: watch.events("move ended"))
+    assert (ended["goal"], ended["outcome"], ended["landed"]) == ("drain", "done", "new")
+    assert (watch.events("run ended"), cluster.record.outages) == ([], set())
