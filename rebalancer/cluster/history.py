@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rebalancer.cluster.objects import ConfigMap
-from rebalancer.errors import ClusterError
+from rebalancer.cluster.versioned import load_versioned
 
 HISTORY_NAME = "rebalancer-history"
 DATA_KEY = "history.json"
@@ -118,21 +118,5 @@ class Record(Entry, frozen=True):
         return msgspec.json.encode(self)
 
 
-class _Versioned(Struct):
-    version: int
-
-
 def load_record(stored: ConfigMap | None) -> Record:
-    """Raises for a record that it cannot read, which is therefore never overwritten."""
-    if stored is None or not stored.data:
-        return Record()
-    text = stored.data.get(DATA_KEY, "")
-    where = f"ConfigMap {stored.namespace}/{HISTORY_NAME}"
-    try:
-        if (version := msgspec.json.decode(text, type=_Versioned).version) == VERSION:
-            return msgspec.json.decode(text, type=Record)
-    except msgspec.DecodeError as error:
-        raise ClusterError(f"{where} is damaged ({error}): delete it to start anew") from None
-    raise ClusterError(
-        f"{where} is of version {version}, which this release ({VERSION}) cannot read: upgrade"
-    )
+    return load_versioned(stored, DATA_KEY, Record, VERSION, "delete it to start anew")

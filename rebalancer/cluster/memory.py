@@ -8,10 +8,9 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rebalancer.cluster.kinds import MEMORY_NAME
 from rebalancer.cluster.meta import OwnerReference
 from rebalancer.cluster.objects import ConfigMap
-from rebalancer.errors import ClusterError
+from rebalancer.cluster.versioned import load_versioned
 
 VERSION = 1
 DATA_KEY = "memory.json"
@@ -153,21 +152,5 @@ class Memory(Struct, rename="camel"):
         return text.decode()
 
 
-class _Versioned(Struct):
-    version: int
-
-
 def load_memory(stored: ConfigMap | None) -> Memory:
-    if stored is None or not stored.data:
-        return Memory()
-    text = stored.data.get(DATA_KEY, "")
-    where = f"ConfigMap {stored.namespace}/{MEMORY_NAME}"
-    try:
-        if (version := msgspec.json.decode(text, type=_Versioned).version) != VERSION:
-            raise ClusterError(
-                f"{where} has format version {version}, and this release reads {VERSION}: "
-                "upgrade the rebalancer"
-            )
-        return msgspec.json.decode(text, type=Memory)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise ClusterError(f"{where} cannot be read ({error}): it is safe to delete") from None
+    return load_versioned(stored, DATA_KEY, Memory, VERSION, "it is safe to delete")

@@ -69,7 +69,7 @@ def test_the_saving_starts_when_a_node_goes_and_stops_when_its_pool_grows(cluste
     assert history()["saved"] == stopped["saved"] > 0
 
 
-@pytest.mark.parametrize(("text", "said"), [('{"version": 2}', "upgrade"), ("{", "damaged")])
+@pytest.mark.parametrize(("text", "said"), [('{"version": 2}', "upgrade"), ("{", "start anew")])
 def test_a_record_that_cannot_be_read_is_left_as_it_is(cluster, text, said):
     world = packable()
     world.make("v1", "ConfigMap", "rebalancer-history", "kube-system", data={"history.json": text})
