@@ -43,7 +43,7 @@ class Workloads(Objects):
         own = {"replicas": len(on), "strategy": _strategy(strategy), **(spec or {})}
         deployment = self._owner("apps/v1", "Deployment", name, namespace, pod, own, revision)
         owner = self._revision(deployment, "pod-template-hash", revision)
-        pods = self._replicas(owner, on, age, ready)
+        pods = self.replicas_of(owner, on, age, ready)
         self._keep_status(deployment, lambda: workload_status(deployment, self._present(pods)))
         return deployment
 
@@ -65,7 +65,7 @@ class Workloads(Objects):
         self.definition(version, "Rollout", "Namespaced")
         own = {"replicas": len(on), "strategy": strategy or {"canary": {}}, **(spec or {})}
         rollout = self._owner(version, "Rollout", name, namespace, pod, own)
-        self._replicas(self._revision(rollout, "rollouts-pod-template-hash", {}), on, age, ready)
+        self.replicas_of(self._revision(rollout, "rollouts-pod-template-hash", {}), on, age, ready)
         hashes = {"stableRS": _digest(name), "currentPodHash": _digest(name)}
         rollout["status"] = {"phase": "Healthy", "observedGeneration": "1"} | hashes
         rollout["status"] |= status or {}
@@ -117,7 +117,7 @@ class Workloads(Objects):
         """A ReplicaSet that no Deployment owns."""
         pod, own = pod_template(name, **template), {"replicas": len(on), **(spec or {})}
         owner = self._owner("apps/v1", "ReplicaSet", name, namespace, pod, own)
-        self._replicas(owner, on, age, ready)
+        self.replicas_of(owner, on, age, ready)
         return owner
 
     def statefulset(
@@ -136,7 +136,7 @@ class Workloads(Objects):
         own |= {"podManagementPolicy": "OrderedReady", **(spec or {})}
         pod = pod_template(name, **template)
         owner = self._owner("apps/v1", "StatefulSet", name, namespace, pod, own)
-        for index, replica in enumerate(self._replicas(owner, on, age, ready)):
+        for index, replica in enumerate(self.replicas_of(owner, on, age, ready)):
             replica["spec"] |= {"hostname": f"{name}-{index}", "subdomain": name}
             replica["metadata"]["labels"] |= {
                 "statefulset.kubernetes.io/pod-name": f"{name}-{index}",
@@ -164,7 +164,7 @@ class Workloads(Objects):
         pod = pod_template(name, **{"tolerations": [{"operator": "Exists"}]} | template)
         own = {"updateStrategy": {"type": "OnDelete"}, **(spec or {})}
         owner = self._owner("apps/v1", "DaemonSet", name, namespace, pod, own)
-        self._replicas(owner, on, age, ready)
+        self.replicas_of(owner, on, age, ready)
         return owner
 
     def job(
@@ -181,7 +181,7 @@ class Workloads(Objects):
         pod = pod_template(name, **{"restartPolicy": "Never"} | template)
         own = {"parallelism": len(on), "completions": len(on), "manualSelector": True}
         owner = self._owner("batch/v1", "Job", name, namespace, pod, own | (spec or {}))
-        self._replicas(owner, on, age, ready)
+        self.replicas_of(owner, on, age, ready)
         return owner
 
     def pod(
@@ -228,7 +228,7 @@ class Workloads(Objects):
             version, kind, name, namespace, meta={"labels": app} | (meta or {}), spec=spec
         )
 
-    def _replicas(self, owner: Obj, on: Homes, age: Age, ready: int | None) -> list[Obj]:
+    def replicas_of(self, owner: Obj, on: Homes, age: Age, ready: int | None) -> list[Obj]:
         name, namespace = owner["metadata"]["name"], owner["metadata"]["namespace"]
         template, healthy = owner["spec"]["template"], len(on) if ready is None else ready
         pods = [

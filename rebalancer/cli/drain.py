@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 from msgspec import structs
 
-from rebalancer.cli.options import Connection, Output, Text, _listed, _query, duration, own_pod
+from rebalancer.cli.options import Connection, Output, Text, duration, label_query, listed, own_pod
 from rebalancer.cli.output import show, terminal
-from rebalancer.cli.run import Yes, _confirm, _prepare, _watching
+from rebalancer.cli.run import Yes, confirm, prepare_to_write, watching
 from rebalancer.cli.sources import Sight, look_live
 from rebalancer.errors import InputError
 from rebalancer.executor.results import Ending
@@ -56,11 +56,11 @@ class Terms:
             )
 
     def request(self) -> Request:
-        lift = _ALWAYS_LIFTED | {*map(_protection, _listed("--allow", self.allow))}
+        lift = _ALWAYS_LIFTED | {*map(_protection, listed("--allow", self.allow))}
         flags = {"--delete-emptydir-data": self.delete_emptydir_data, "--force": self.force}
         return Request(
             only=frozenset({Goal.DRAIN}),
-            scope=Scope(pod_selector=_query("--pod-selector", self.pod_selector)),
+            scope=Scope(pod_selector=label_query("--pod-selector", self.pod_selector)),
             own_pod=own_pod(),
             soak=duration("--soak", self.soak) if self.soak else None,
             lift=frozenset(lift.union(*(LIFTED_BY_FLAG[flag] for flag in flags if flags[flag]))),
@@ -102,11 +102,11 @@ def drain(
         # In `--dry-run NODE`, the parser takes the node for the option's value.
         nodes, dry_run = (dry_run, *nodes), True
     dry_run = _DRY_RUN[dry_run] if isinstance(dry_run, str) else dry_run
-    names, query = [*map(_node_name, nodes)], _query("--selector", selector)
+    names, query = [*map(_node_name, nodes)], label_query("--selector", selector)
     if bool(names) == bool(selector):
         raise InputError(f"name the nodes to drain, or give --selector{', not both' * bool(names)}")
     request, limit = terms.request(), duration("--timeout", timeout)
-    policy, notes = _prepare(connection, yes or dry_run)
+    policy, notes = prepare_to_write(connection, yes or dry_run)
     policy = terms.applied_to(policy)
     sight = look_live(connection, policy, notes)
 
@@ -125,7 +125,7 @@ def drain(
         return preview.exit_code
     if yes:
         _tell(preview, connection, output)
-    elif _confirm(drain_view(preview), drain_verdict(preview), context, output):
+    elif confirm(drain_view(preview), drain_verdict(preview), context, output):
         order = order.confirmed(preview.planned)
     else:
         return 1  # a script must not go on to reboot the node
@@ -185,7 +185,7 @@ def _carry_out(
     job = Drain(policy, order, timeout)
 
     async def work() -> None:
-        async with _watching(connection, policy, context) as (client, cache):
+        async with watching(connection, policy, context) as (client, cache):
             await job.run(client, cache, observer)
 
     with following(connection, job) as observer:

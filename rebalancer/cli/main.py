@@ -30,7 +30,7 @@ COMMANDS = {
     "demo": ("plan:demo", "Plan a bundled example cluster. Needs no cluster."),
     "completion": ("main:completion", "Print a shell's completion script."),
 }
-_LONG_LIVED = ("run", "watch")
+_LONG_LIVED = ("run", "watch", "drain")
 # As with kubectl, these may come before the command.
 _LEADING = (
     "--kubeconfig",

@@ -139,13 +139,13 @@ class Selection:
     """How long a workload's first new pod must stay Ready, in place of limits.soak."""
 
     def request(self) -> Request:
-        only = _goals(_listed("--only", self.only)) if self.only else frozenset()
+        only = _goals(listed("--only", self.only)) if self.only else frozenset()
         if (self.max_moves or 0) < 0:
             raise InputError(f"--max-moves {self.max_moves}: give 0 or more")
         scope = Scope(
-            namespaces=() if self.all_namespaces else _listed("--namespace", self.namespace),
-            pod_selector=_query("--selector", self.selector),
-            node_selector=_query("--node-selector", self.node_selector),
+            namespaces=() if self.all_namespaces else listed("--namespace", self.namespace),
+            pod_selector=label_query("--selector", self.selector),
+            node_selector=label_query("--node-selector", self.node_selector),
         )
         soak = duration("--soak", self.soak) if self.soak else None
         return Request(only, self.onto, self.max_moves, scope, own_pod(), soak)
@@ -168,14 +168,14 @@ def duration(option: str, text: str) -> timedelta:
         raise InputError(f"{option}: {error}") from None
 
 
-def _listed(option: str, values: tuple[str, ...]) -> tuple[str, ...]:
+def listed(option: str, values: tuple[str, ...]) -> tuple[str, ...]:
     names = tuple(name for value in values for name in value.replace(",", " ").split())
     if values and not names:
         raise InputError(f"{option} is empty: {_FILL_IT}")
     return names
 
 
-def _query(option: str, text: str) -> Query:
+def label_query(option: str, text: str) -> Query:
     try:
         return Query(text)
     except ValueError as error:

@@ -10,7 +10,7 @@ from rebalancer.cli import main
 from rebalancer.cli.files import write_stdout
 from rebalancer.cli.options import Connection, Output
 from rebalancer.cli.output import show
-from rebalancer.cli.run import Yes, _confirm, _prepare
+from rebalancer.cli.run import Yes, confirm, prepare_to_write
 from rebalancer.executor.pin_objects import objects, objects_text, title
 from rebalancer.executor.pin_results import PinsResult
 from rebalancer.report.pins import pins_view
@@ -87,14 +87,14 @@ def _carry_out(
 ) -> int:
     from rebalancer.executor.pin_setup import PinSetup
 
-    policy, _ = _prepare(connection, confirmed=not question)
+    policy, _ = prepare_to_write(connection, confirmed=not question)
     view = View(
         "Pins", "Pins need these objects.", Tone.PLAIN, [Group(lines=[*map(title, objects())])]
     )
 
     async def connected() -> PinsResult | None:
         async with connection.connect(read_only=False) as client:
-            if question and not _confirm(view, question, client.context, output):
+            if question and not confirm(view, question, client.context, output):
                 return None
             return await work(PinSetup(client, policy.state_namespace))
 

@@ -64,7 +64,7 @@ def run(
         raise InputError("standard input can be read only once: give the policy as a file")
     saved = PlanFile.read(plan_file) if plan_file else None
     request = saved.request(selection) if saved else selection.request()
-    policy, notes = _prepare(connection, yes or bool(saved))
+    policy, notes = prepare_to_write(connection, yes or bool(saved))
     approved, context = None, None
     if saved:
         approved = saved.plan
@@ -80,7 +80,7 @@ def run(
         if idle and output.format == "table":
             show(approved, plan_view, output)
             return 0
-        if not _confirm(plan_view(approved), plan_verdict(approved), context, output):
+        if not confirm(plan_view(approved), plan_verdict(approved), context, output):
             return 0
         request = replace(request, agreed=Agreement.to(approved))
 
@@ -100,7 +100,7 @@ def run(
 
     async def work() -> None:
         nonlocal review
-        async with _watching(connection, policy, context) as (client, cache):
+        async with watching(connection, policy, context) as (client, cache):
             asked = checked(cache.snapshot(), client.context)
             try:
                 await run_waves(client, cache, policy, asked, observer)
@@ -151,10 +151,10 @@ def cleanup(
     yes
         Do not ask first. Needed where there is no terminal.
     """
-    policy, _ = _prepare(connection, yes or dry_run)
+    policy, _ = prepare_to_write(connection, yes or dry_run)
     result, context, code = _clean(connection, policy, dry_run or not yes)
     if result and result.found and not (dry_run or yes or code):
-        if not _confirm(cleanup_view(result), "They will be undone.", context, output):
+        if not confirm(cleanup_view(result), "They will be undone.", context, output):
             return 0
         result, _, code = _clean(connection, policy, dry_run=False, confirmed=context)
     if result:
@@ -174,7 +174,7 @@ def _clean(
 
     async def work() -> None:
         nonlocal result, context
-        async with _watching(connection, policy, confirmed, read_only=dry_run) as (client, cache):
+        async with watching(connection, policy, confirmed, read_only=dry_run) as (client, cache):
             context = client.context
             result = await undo(client, cache, policy, Logger(), dry_run)
 
@@ -183,7 +183,7 @@ def _clean(
 
 
 @asynccontextmanager
-async def _watching(
+async def watching(
     connection: Connection, policy: Policy, confirmed: str | None, *, read_only: bool = False
 ) -> AsyncIterator[tuple["Client", "WatchCache"]]:
     """`confirmed` is the context that the user agreed to, if they were asked."""
@@ -196,7 +196,7 @@ async def _watching(
             yield client, cache
 
 
-def _prepare(connection: Connection, confirmed: bool) -> tuple[Policy, list[str]]:
+def prepare_to_write(connection: Connection, confirmed: bool) -> tuple[Policy, list[str]]:
     loaded = read_policy(connection.policy)
     at_terminal = sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()
     if not confirmed and (not at_terminal or connection.policy == STREAM):
@@ -205,7 +205,7 @@ def _prepare(connection: Connection, confirmed: bool) -> tuple[Policy, list[str]
     return loaded
 
 
-def _confirm(view: View, summary: str, context: str, output: Output) -> bool:
+def confirm(view: View, summary: str, context: str, output: Output) -> bool:
     """All on standard error, so that standard output holds only the result."""
     sys.stderr.write(terminal(sys.stderr, output.everything).draw(replace(view, footer="")))
     sys.stderr.write(f"\n{summary}\nGo ahead in context {context!r}? [y/N] ")

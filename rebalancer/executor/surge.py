@@ -141,11 +141,16 @@ class Surge(Mover):
         flight, probation = self._flight, detached.probation
         if probation:
             self._take_findings(probation)
-        if end.fate is not Fate.EVICTED:
+        source = self._live.node(self._move.source)
+        draining = self._move.urgent or bool(source and source.spec.unschedulable)
+        # Whoever drains its node evicts it as soon as its PDB allows, which the move was for.
+        if drained := end.fate is Fate.GONE and draining and bool(probation):
+            self._soak = self._timing.settle  # with the old pod gone, a long soak protects nothing
+        elif end.fate is not Fate.EVICTED:
             # A pod that was not Ready before the move is no worse for it.
             failed = end.failed and (self._pod.ready or not flight.trouble)
             return flight.set(_OUTCOMES[end.fate], end.why, failed=failed)
-        if brief and probation and not probation.trouble:
+        if probation and (drained or (brief and not probation.trouble)):
             flight.set(Outcome.UNWATCHED, "the run ended before its replacement had proved itself")
             await self._soak_alone(probation, anyio.current_time() + self._allowance)
         else:

@@ -13,13 +13,15 @@ class Agreement:
 
     methods: dict[str, list[Method]]  # by a pod's uid: how it moves, then its replacement
     nodes: frozenset[str]  # those that may be freed
+    harms: dict[str, str]  # by a pod's uid: the harm that was shown, if any was
 
     @classmethod
     def to(cls, plan: Plan) -> "Agreement":
         methods: dict[str, list[Method]] = {}
         for move in plan.moves:  # a replacement that moves again has its first pod's uid, and +
             methods.setdefault(move.uid.rstrip("+"), []).append(move.method)
-        return cls(methods, frozenset(hold.node for hold in plan.freed))
+        harms = {move.uid.rstrip("+"): move.harm for move in plan.moves if move.harm}
+        return cls(methods, frozenset(hold.node for hold in plan.freed), harms)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from rebalancer.planner.plan import NEW_NODE, Data, MoveSummary
 from rebalancer.planner.reasons import Reason
 from rebalancer.policy.schema import Protection
 from rebalancer.report.plan import move_section
-from rebalancer.report.run import OUTCOMES, _changes_section, _moves
+from rebalancer.report.run import OUTCOMES, changes_section, moves_group
 from rebalancer.report.terminal import MOST_ROWS
 from rebalancer.report.view import Block, Group, Tone, View, grouped, notes_section, section
 from rebalancer.words import count, some, span
@@ -64,9 +64,11 @@ def drain_view(result: DrainResult) -> View:
         return _preview(result)
     outcomes = grouped(result.moves, lambda moved: moved.outcome)
     blocks = [
-        *section("Moves", [_moves(kind, outcomes[kind]) for kind in OUTCOMES if kind in outcomes]),
+        *section(
+            "Moves", [moves_group(kind, outcomes[kind]) for kind in OUTCOMES if kind in outcomes]
+        ),
         *_harm_section("Harm done", [one.move for one in result.moves if one.outcome.disturbed]),
-        *_changes_section(result.changes),
+        *changes_section(result.changes),
         *notes_section(result.notes),
         *_left_section("What is left, and why", result.left),
     ]

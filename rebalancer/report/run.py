@@ -47,11 +47,13 @@ def run_view(result: RunResult) -> View:
     left = result.remaining
     blocks = [
         *(load_section("Load, before and after", _real_loads(result.plan, left)) if left else []),
-        *section("Moves", [_moves(kind, outcomes[kind]) for kind in OUTCOMES if kind in outcomes]),
+        *section(
+            "Moves", [moves_group(kind, outcomes[kind]) for kind in OUTCOMES if kind in outcomes]
+        ),
         *skipped_section("Approved moves that were skipped", _skipped(result)),
         *(freed_section("Nodes being freed", left) if left else []),
         *_pending_section(result),
-        *_changes_section(result.changes),
+        *changes_section(result.changes),
         *marks_section("Temporary marks left in the cluster", result.marks),
         *notes_section(result.notes),
         *refusal_section(_misplaced(left) if left else ()),
@@ -142,7 +144,7 @@ def _real_loads(first: Plan | None, last: Plan) -> Plan:
     )
 
 
-def _moves(outcome: Outcome, results: list[MoveResult]) -> Group:
+def moves_group(outcome: Outcome, results: list[MoveResult]) -> Group:
     title, tone = OUTCOMES[outcome]
     rows = [
         (
@@ -161,7 +163,7 @@ def _moves(outcome: Outcome, results: list[MoveResult]) -> Group:
     )
 
 
-def _changes_section(changes: Sequence[MarkChange]) -> list[Block]:
+def changes_section(changes: Sequence[MarkChange]) -> list[Block]:
     rows = [(c.mark.kind, mark_name(c.mark), c.action, c.detail) for c in changes]
     group = Group(columns=("Kind", "Name", "Change", "Why"), rows=rows)
     return section("Changes to temporary marks", [group] if rows else [])
@@ -178,7 +180,7 @@ def cleanup_view(result: CleanupResult) -> View:
     else:
         verdict, tone = f"{found} undone.", Tone.GOOD
     blocks = [
-        *_changes_section(result.changes),
+        *changes_section(result.changes),
         *marks_section("Temporary marks in the cluster now", result.marks),
         *notes_section(result.notes),
     ]

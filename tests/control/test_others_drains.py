@@ -2,8 +2,11 @@
 
 import json
 
+from testbed.chart import install
 from testbed.runs import marks, outcomes, run
 from testbed.world import World
+
+DRAIN = ("drain", "--ignore-daemonsets", "--timeout=55s")  # less than the default soak
 
 
 def lone_replicas(world, node, count):
@@ -34,6 +37,26 @@ def test_a_run_frees_a_held_pod_and_leaves_a_node_that_is_only_cordoned(cluster)
     cluster.load(world)
     assert outcomes(run(cluster)) == {"lone-drained-0": ["done"]}
     assert cluster.homes("lone-drained-0") == ["free"]
+    assert (cluster.record.outages, marks(cluster)) == (set(), [])
+
+
+def test_with_watch_kubectl_drains_one_node_after_another(cluster, tmp_path):
+    world = World()
+    world.nodes("a", "b", "new")
+    world.daemonset("agent")
+    lone_replicas(world, "a", 4)
+    lone_replicas(world, "b", 1)
+    world.deployment("web", ["a", "b", "new"])
+    world.pdb("web", maxUnavailable=1)
+    cluster.load(world)
+    watch = Watch(cluster, tmp_path, "--only=drain", "--soak=60s", kubeconfig=install(cluster))
+    cluster.wait_for(lambda: watch.events("run ended"))
+    for node in ("a", "b"):
+        cluster.kubectl(*DRAIN, node)
+    cluster.wait_for(lambda: len(watch.events("move ended")) == len(watch.events("move started")))
+    assert {event["outcome"] for event in watch.events("move ended")} == {"done"}
+    apps = (pod for pod in cluster.pods() if pod["metadata"]["namespace"] == "apps")
+    assert {pod["spec"]["nodeName"] for pod in apps} == {"new"}
     assert (cluster.record.outages, marks(cluster)) == (set(), [])
 
 

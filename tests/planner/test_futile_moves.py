@@ -285,7 +285,7 @@ def start_rollout(w, name, on):
         labels["pod-template-hash"] = "new"
     new["spec"]["template"]["metadata"]["labels"]["pod-template-hash"] = "new"
     new["spec"]["replicas"] = len(on)
-    w._replicas(w.add(new), on, "1h", None)
+    w.replicas_of(w.add(new), on, "1h", None)
 
 
 @pytest.mark.parametrize("old", [["n1", "n1", "n2"], ["n1"] * 3], ids=["even", "skewed"])

@@ -8,7 +8,7 @@ from rebalancer.cluster.memory import Drift, Memory, Subject
 from rebalancer.cluster.workloads import Workloads
 from rebalancer.planner.planner import make_plan
 from rebalancer.planner.request import Agreement, Request
-from rebalancer.policy.schema import Policy
+from rebalancer.policy.schema import Policy, Protection
 from testbed.outcomes import outcome, policy_of, run_once, settle
 from testbed.placement import prefers
 from testbed.world import HOST, World
@@ -240,3 +240,17 @@ def test_a_run_frees_no_node_that_was_not_agreed():
     agreed = outcome(w.snapshot(), Policy(), w.now, Request(agreed=Agreement.to(shown)))
     assert agreed.held == [hold.node for hold in shown.freed]
     assert len(agreed.held) == 1
+
+
+def test_an_eviction_that_was_agreed_as_harmless_is_not_made_once_it_means_downtime():
+    w = World()
+    w.nodes("n1", "n2")
+    w.deployment("web", ["n1", "n2"], strategy="Recreate")
+    request = Request(drain=frozenset({"n1"}), lift=frozenset({Protection.DOWNTIME}))
+    shown = make_plan(w.snapshot(), Policy(), w.now, request)
+    assert [(move.method, move.harm) for move in shown.moves] == [("evict", "")]
+    w.remove(w.pods("web")[1])
+    w.get("Deployment", "web")["spec"]["replicas"] = w.replicaset_of("web")["spec"]["replicas"] = 1
+    assert "down" in make_plan(w.snapshot(), Policy(), w.now, request).moves[0].harm
+    agreed = replace(request, agreed=Agreement.to(shown))
+    assert not make_plan(w.snapshot(), Policy(), w.now, agreed).moves

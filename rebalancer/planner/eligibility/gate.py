@@ -9,6 +9,7 @@ from rebalancer.cluster.memory import Subject
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.workloads import Workload
 from rebalancer.planner.eligibility.candidate import Candidate
+from rebalancer.planner.eligibility.harms import harm
 from rebalancer.planner.eligibility.limits import Limiter
 from rebalancer.planner.eligibility.methods import Methods
 from rebalancer.planner.eligibility.protections import OF_LIKE_REPLICAS, OF_ONE_POD, protection
@@ -88,7 +89,7 @@ class Gate:
             return passing
         if isinstance(methods, Blocked):
             return methods
-        if not (methods := self._agreed(pod, methods)):
+        if not (methods := self._agreed(candidate, methods)):
             return Blocked(Reason.NOT_AGREED, "the plan that was confirmed has no such move")
         return self._not_now(candidate) or Eligibility(candidate, methods)
 
@@ -137,14 +138,16 @@ class Gate:
         accepted = self.motive.urgent and Protection.DOWNTIME in self.facts.request.lift
         return Blocked(Reason.UNPREDICTABLE, doubt) if doubt and not accepted else None
 
-    def _agreed(self, pod: Pod, methods: list[Method]) -> list[Method]:
-        agreed = self.facts.request.agreed
+    def _agreed(self, candidate: Candidate, methods: list[Method]) -> list[Method]:
+        agreed, pod = self.facts.request.agreed, candidate.pod
         if not agreed or (pod.node in agreed.nodes and is_handed_over(self.sim, pod)):
             return methods
         hops = self.sim.progress.arrivals.get(pod.uid, ())
-        allowed = agreed.methods.get(hops[0].uid if hops else pod.uid, [])[len(hops) :][:1]
+        first = hops[0].uid if hops else pod.uid
+        allowed = agreed.methods.get(first, [])[len(hops) :][:1]
         # A surge does less harm than an eviction that was agreed to.
-        return [m for m in methods if m in allowed or (allowed and m is Method.SURGE)]
+        methods = [m for m in methods if m in allowed or (allowed and m is Method.SURGE)]
+        return [m for m in methods if harm(candidate, m) in agreed.harms.get(first, "")]
 
     def _not_now(self, candidate: Candidate) -> Blocked | None:
         facts, pod = self.facts, candidate.pod
