@@ -145,7 +145,8 @@ class Window:
         """Room that was made in vain must not be made again and again."""
         ledger, self._stale, self._untouched = self._ledger, True, False
         unbound = await self._driver.await_binding(pods)
-        for pod in () if ledger.ending else unbound:
+        # If some were bound, one of them may have taken another's room, and left its own free.
+        for pod in () if ledger.ending or len(unbound) < len(pods) else unbound:
             why = f"pod {pod.name} was not scheduled into the room that was made for it"
             ledger.memory.back_off(Subject.ROOM, pod.namespace, why)
             ledger.note(f"No more room is made in namespace {pod.namespace} for a while: {why}")

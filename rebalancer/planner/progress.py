@@ -21,6 +21,7 @@ def tallies_of(pod: Pod, goal: str) -> list[Tally]:
 class Progress:
     skipped: dict[str, Blocked] = field(default_factory=dict)  # workloads left alone, by id
     proven: set[str] = field(default_factory=set)  # workloads whose first move has ended well
+    rooms: dict[str, str] = field(default_factory=dict)  # begun, by the Pending pod's uid
     waves: int = 0
     moves: Counter[Tally] = field(default_factory=Counter)
     # By the uid of each replacement: the moves that led to it.

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 
+import numpy as np
+
 from rebalancer.cluster.pods import Pod
 from rebalancer.planner.cost.placement_cost import PlacementCost
 from rebalancer.planner.eligibility.gate import Eligibility
@@ -11,6 +13,7 @@ from rebalancer.planner.goals.goal import Goal
 from rebalancer.planner.goals.mover import Mover
 from rebalancer.planner.goals.pending.cleared import GOAL, cleared_lately
 from rebalancer.planner.goals.pending.search import Room, RoomSearch
+from rebalancer.planner.goals.pending.turns import assign_turns
 from rebalancer.planner.goals.pending.waiting import WaitingPods, as_newcomer
 from rebalancer.planner.goals.step import Obstacle, Step
 from rebalancer.planner.motive import Motive
@@ -63,6 +66,7 @@ class MakeRoom(Goal):
     def _make_rooms(self) -> Iterator[Proposal]:
         sim, waiting, held = self.sim, 0, set[int]()
         failed: Pod | None = None
+        turn = min((room.turn for room in self._promised() if self._is_ours(room)), default=0)
         for room in list(self._rooms):
             if not (pods := self._still_to_go(room)):
                 continue
@@ -71,11 +75,13 @@ class MakeRoom(Goal):
                 outranked = failed and failed.spec.priority > room.pod.spec.priority
                 if outranked or waiting >= self.gate.limiter.in_flight:
                     break
-                if room.node in held:
-                    continue  # it counts on the moves of an earlier room on its node
+                # It may count on the moves of an earlier room on its node.
+                if room.turn > turn or room.node in held:
+                    continue
             step = Step(sim, pods, partial(self._propose, room))
             obstacle = None if room.accepted else self._obstacle(step)
-            room.accepted = not obstacle
+            if not obstacle:
+                room.accepted, sim.progress.rooms[room.pod.uid] = True, sim.table.names[room.node]
             if not (obstacle := obstacle or (yield from step.moves())):
                 waiting += len(step.waiting)
                 continue
@@ -103,9 +109,9 @@ class MakeRoom(Goal):
     def _choose(self) -> None:
         """Finds a room for each pod that has none. Those that are begun are kept as they are."""
         sim, self._chosen = self.sim, True
-        self._rooms = [room for room in self._promised() if room.accepted or not room.targets]
-        begun = {room.node for room in self._rooms if room.accepted}
-        self._rooms = [room for room in self._rooms if room.node in begun]
+        rooms = [room for room in self._promised() if room.accepted or not room.targets]
+        begun = {room.node for room in rooms if room.accepted}
+        self._rooms = [room for room in rooms if room.node in begun]
         if not sim.state.pending:
             return
         waiting, housed = WaitingPods(sim), {room.pod for room in self._rooms}
@@ -127,6 +133,7 @@ class MakeRoom(Goal):
         if wanting:
             self._rooms += self._search(wanting)
             self._rooms.sort(key=lambda room: -room.pod.spec.priority)
+        assign_turns(sim.state, self._rooms)
         sim.promise(kept | {room.pod: room.node for room in self._rooms})
         targets = {pod: r.targets[pod] for r in self._rooms for pod in self._still_to_go(r)}
         if targets:
@@ -142,9 +149,18 @@ class MakeRoom(Goal):
                     sim.suppose(giver, room.targets[giver])
                 sim.admit(room.pod, room.node)
             search = RoomSearch(self.mover, sim.table.named(sim.table.names[n] for n in cleared))
-            for pod in pods:
-                failures = self._failures[pod.uid]
-                found = search.find(pod, sim.table.named(sim.table.names[n] for n in failures))
+            # After a new look at the cluster, a half-made room stays with the pod that it was for.
+            begun = {p: sim.table.index.get(sim.progress.rooms.get(p.uid, "")) for p in pods}
+            claims = np.bincount(
+                np.array([n for n in begun.values() if n is not None], np.int64),
+                minlength=sim.table.count,
+            )
+            for pod in sorted(pods, key=lambda pod: begun[pod] is None):
+                failures, not_on = self._failures[pod.uid], claims > 0
+                if (own := begun[pod]) is not None:
+                    claims[own], not_on[own] = claims[own] - 1, False
+                not_on[list(failures)] = True
+                found = search.find(pod, not_on)
                 if isinstance(found, Blocked):
                     self.refuse(pod, _PROBLEM, next(reversed(failures.values()), found))
                     continue
@@ -176,6 +192,7 @@ class MakeRoom(Goal):
             Reason.NO_ROOM if pod else why.reason, detail
         )
         self._rooms.remove(room)
+        self.sim.progress.rooms.pop(room.pod.uid, None)
         self._chosen = False
 
     def _propose(self, room: Room, pod: Pod) -> Proposal | Blocked | Wait:

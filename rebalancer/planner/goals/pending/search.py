@@ -35,6 +35,9 @@ class Room:
     node: int
     targets: dict[Pod, int]  # the pods that give way, each with the room reserved for it
     barred: Mask  # the nodes where they would still be in its way, or in a later pod's
+    space: Ints  # what is free on the node once they have gone
+    suitable: Mask  # the nodes on which only room keeps the pod out
+    turn: int = 0  # it is begun once the pods of earlier turns are bound
     accepted: bool = False
 
 
@@ -67,7 +70,7 @@ class RoomSearch:
             return nodes
         nodes, rivals = nodes & self._open & ~not_on, Rivals(self._sim, pod)
         if not nodes.any():
-            return Blocked(Reason.NO_ROOM, "another pod is preempting on each node that would do")
+            return Blocked(Reason.NO_ROOM, "each node that would do is another waiting pod's")
         # What cannot be had for one pod cannot be had for a larger one.
         own = (pod.namespace, id(pod.spec), id(pod.labels)) if rivals else ()
         kind = (nodes.tobytes(), pod.tied_to_node, own)
@@ -187,22 +190,23 @@ class RoomSearch:
     def _try(self, pod: Pod, lead: _Lead, rivals: Rivals) -> Room | list[Pod]:
         """If it fails, pods that cannot all go. The last is the one that found no place."""
         sim, state, node = self._sim, self._state, lead.node
-        room = Room(pod, node, {}, rivals.around(node) | self._kept_clear(pod))
+        targets, barred = dict[Pod, int](), rivals.around(node) | self._kept_clear(pod)
         with sim.fork() as fork:
             for giver in lead.pods:
-                if (target := self._givers.tightest_place(giver, room.barred, self._taken)) is None:
-                    return [*room.targets, giver]
-                room.targets[giver] = target
+                if (target := self._givers.tightest_place(giver, barred, self._taken)) is None:
+                    return [*targets, giver]
+                targets[giver] = target
                 sim.suppose(giver, target)
             # The scheduler's own filters still see the pods that are on their way out.
             leaving = (state.requested[:, node] != state.staying[:, node]).any()
-            nodes = self._allowed(pod) if leaving else filters.feasible(state, as_newcomer(pod))
-            if not nodes[node]:
+            allowed = self._allowed(pod)
+            if not (allowed if leaving else filters.feasible(state, as_newcomer(pod)))[node]:
                 return lead.pods
+            space = state.allocatable[:, node] - state.staying[:, node]
             sim.admit(pod, node)
             fork.keep = self._taken[node] = True
         self._givers.have_left(lead.pods)
-        return room
+        return Room(pod, node, targets, barred, space, allowed & (rivals.counts == 0))
 
     def _alternatives(
         self, lead: _Lead, failed: list[Pod], seen: set[tuple[int, frozenset[Pod]]]
