@@ -30,6 +30,7 @@ class Givers:
         for node, residents in enumerate(state.residents):
             self._bound(node, self.sizes([pod for pod in residents if not pod.tied_to_node]))
         self.fixed = state.staying - self.mobile
+        self._largest_node = state.allocatable.max(axis=1, keepdims=True, initial=1)
 
     def on(self, node: int) -> tuple[list[Pod], Ints]:
         """Those that may yet give way, the cheapest to move first, and a row of sizes for each."""
@@ -81,15 +82,14 @@ class Givers:
         return stranded
 
     def tightest_place(self, pod: Pod, barred: Mask, shunned: Mask) -> int | None:
-        """The fullest good node, which leaves the emptiest ones to the next Pending pods."""
+        """The good node with the least room, which leaves the most to the next Pending pods."""
         state, cost = self._state, PlacementCost(self._sim, pod)
         if not (nodes := self._places(cost) & ~barred).any():
             return None
         at = cost.best(rest if (rest := nodes & ~shunned).any() else nodes).nonzero()[0]
         asked = self._sim.size(pod) > 0
-        used = state.staying[asked].take(at, axis=1)
-        load = used / np.maximum(state.allocatable[asked].take(at, axis=1), 1)
-        return int(at[load.max(axis=0).argmax()])
+        free = (state.allocatable - state.staying)[asked].take(at, axis=1)
+        return int(at[(free / self._largest_node[asked]).min(axis=0).argmin()])
 
     def have_left(self, pods: list[Pod]) -> None:
         for pod in pods:
