@@ -3,6 +3,8 @@
 import os
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import partial
+from importlib import import_module
 
 from rebalancer.cli.files import STREAM, read_policy
 from rebalancer.cli.logs import configure_logs
@@ -56,16 +58,20 @@ def look_live(connection: Connection, policy: Policy, notes: list[str]) -> Sight
     import anyio
 
     from rebalancer.kube.listing import read_store
+    from rebalancer.kube.tasks import task_group
+    from rebalancer.kube.usage import read_usage
 
     # Not returned from the task: as it ends, asyncio takes the repr of its result.
     found = []
 
     async def read() -> None:
-        async with connection.connect(read_only=True) as client:
-            from rebalancer.control.run import observe
-
+        async with connection.connect(read_only=True) as client, task_group() as group:
+            # The planner loads while the API server prepares its lists.
+            group.start_soon(
+                anyio.to_thread.run_sync, partial(import_module, "rebalancer.planner.planner")
+            )
             store = await read_store(client, policy.state_namespace)
-            snapshot = await observe(client, store, policy)
+            snapshot = store.snapshot(await read_usage(client, policy.usage, datetime.now(UTC)))
             store.clear()
             told = notes + blind_spots(snapshot)
             found.append(Sight(snapshot, datetime.now(UTC), policy, told, client.context))

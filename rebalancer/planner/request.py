@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from rebalancer.planner.plan import Method, Plan
-from rebalancer.policy.schema import Protection, Scope
+from rebalancer.policy.schema import Goal, Protection, Scope
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,7 @@ class Agreement:
 
     methods: dict[str, list[Method]]  # by a pod's uid: how it moves, then its replacement
     nodes: frozenset[str]  # those that may be freed
+    unfinished: frozenset[str]  # of those, the ones that only a later run empties
     harms: dict[str, str]  # by a pod's uid: the harm that was shown, if any was
 
     @classmethod
@@ -21,7 +22,9 @@ class Agreement:
         for move in plan.moves:  # a replacement that moves again has its first pod's uid, and +
             methods.setdefault(move.uid.rstrip("+"), []).append(move.method)
         harms = {move.uid.rstrip("+"): move.harm for move in plan.moves if move.harm}
-        return cls(methods, frozenset(hold.node for hold in plan.freed), harms)
+        freed = frozenset(hold.node for hold in plan.freed)
+        begun = frozenset(move.source for move in plan.moves if move.goal == Goal.CONSOLIDATE)
+        return cls(methods, freed | begun, begun - freed, harms)
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,11 @@ from rebalancer.executor.results import Ending, Outcome
 from rebalancer.planner.plan import Method
 from rebalancer.policy.values import Duration
 from testbed import runs
+from testbed.admission import deny
 from testbed.proxy import Fault, FaultProxy
 from testbed.runs import first_pod
 from testbed.shapes import app_of
 from testbed.world import World
-
-ADMISSION = "/apis/admissionregistration.k8s.io/v1/validatingadmission"
 
 
 def busy_nodes(*new):
@@ -31,22 +30,6 @@ def busy_nodes(*new):
 
 def names(pods):
     return sorted(pod["metadata"]["name"] for pod in pods)
-
-
-def deny(cluster, resource, expression, probe):
-    """An admission policy on creating that resource, in force on return."""
-    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"]}
-    denial = {"expression": expression, "message": "the platform says no", "reason": "Forbidden"}
-    rules = {"resourceRules": [rule | {"resources": [resource]}]}
-    specs = {
-        "policies": {"matchConstraints": rules, "validations": [denial]},
-        "policybindings": {"policyName": "deny", "validationActions": ["Deny"]},
-    }
-    for kind, spec in specs.items():
-        cluster.api.call("POST", ADMISSION + kind, {"metadata": {"name": "deny"}, "spec": spec})
-    cluster.wait_for(
-        lambda: "says no" in cluster.kubectl(*probe, "--dry-run=server", check=False).stderr
-    )
 
 
 def test_with_the_registry_down_three_pods_are_tried_and_the_next_run_tries_one_at_a_time(cluster):

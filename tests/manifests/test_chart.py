@@ -83,7 +83,8 @@ def test_a_dry_run_may_read_what_the_code_reads_and_nothing_else(kind, verbs):
         for verb in verbs
     }
     usage = {("list", "metrics.k8s.io", resource, "") for resource in ("nodes", "pods")}
-    assert grants(render(kind=kind, dryRun=True)) == read | usage
+    history = {("list", "", "configmaps", "rebalancer-history")}
+    assert grants(render(kind=kind, dryRun=True)) == read | usage | history
 
 
 @pytest.mark.parametrize(

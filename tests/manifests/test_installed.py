@@ -11,6 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from manifests.generate import KINDS
+from testbed import runs
+from testbed.admission import deny
 from testbed.chart import (
     ACCOUNT,
     ROOT,
@@ -120,7 +122,19 @@ def test_the_cronjob_uses_every_method_and_every_right_and_uninstalls_cleanly(cl
     }
     granted = {(verb, resource) for verb, _, resource, _ in grants(render())}
     everyones = {("create", "selfsubjectaccessreviews")}
-    assert {*map(right_used, calls)} - read - everyones == granted - read
+    for_a_refused_pod = {("list", "events")}  # the next test needs it
+    assert {*map(right_used, calls)} - read - everyones == granted - read - for_a_refused_pod
+
+
+def test_the_account_learns_from_events_why_a_stateful_pod_was_refused(cluster, tmp_path):
+    world = runs.with_tainted_node()
+    world.statefulset("stateful", on=["old", "new"])
+    cluster.load(world)
+    account = install(cluster, **SUSPENDED)
+    deny(cluster, "pods", "false", ("-n", "apps", "run", "probe", "--image=probe"))
+    done = cluster.rebalancer(*cronjob_args(cluster, tmp_path), "-o", "json", kubeconfig=account)
+    (result,) = json.loads(done.stdout)["moves"]
+    assert "the platform says no" in result["detail"]
 
 
 def test_the_read_only_role_serves_a_dry_run_and_an_audit(cluster, tmp_path):

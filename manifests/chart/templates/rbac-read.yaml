@@ -5,7 +5,7 @@ kind: ServiceAccount
 metadata:
   {{- include "rebalancer.metadata" . | nindent 2 }}
 ---
-# All that `plan`, `audit`, `explain` and `snapshot` need. It can be bound to people too.
+# All that `plan`, `audit`, `explain`, `history` and `snapshot` need. It can be bound to people too.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -29,6 +29,10 @@ rules:
     resources: [configmaps]
     resourceNames: [cluster-autoscaler-status, rebalancer-memory, rebalancer-pause]
     verbs: {{ $verbs }}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [rebalancer-history]
+    verbs: [list]
   - apiGroups: [apps]
     resources: [daemonsets, deployments, replicasets, statefulsets]
     verbs: {{ $verbs }}

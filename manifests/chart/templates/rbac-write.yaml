@@ -70,10 +70,6 @@ rules:
     resources: [configmaps]
     resourceNames: [rebalancer-history, rebalancer-memory]
     verbs: [patch]
-  - apiGroups: [""]
-    resources: [configmaps]
-    resourceNames: [rebalancer-history]
-    verbs: [list]
 {{- if (include "rebalancer.policy" . | fromYaml).methods.handOver }}
 {{- include "rebalancer.grant" (dict "root" . "suffix" "hand-over" "namespace" "kube-system") }}
 rules:

@@ -263,6 +263,14 @@ rules:
   - list
   - watch
 - apiGroups:
+  - ''
+  resourceNames:
+  - rebalancer-history
+  resources:
+  - configmaps
+  verbs:
+  - list
+- apiGroups:
   - apps
   resources:
   - daemonsets
@@ -445,14 +453,6 @@ rules:
   - configmaps
   verbs:
   - patch
-- apiGroups:
-  - ''
-  resourceNames:
-  - rebalancer-history
-  resources:
-  - configmaps
-  verbs:
-  - list
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -18,12 +18,13 @@ from rebalancer.planner.motive import Motive
 from rebalancer.planner.plan import Method
 from rebalancer.planner.reasons import Blocked, Reason, Wait
 from rebalancer.planner.simulation import Simulation
-from rebalancer.policy.schema import GoalSettings, Profile, Protection
+from rebalancer.policy.schema import Goal, GoalSettings, Profile, Protection
 from rebalancer.policy.windows import is_open
 from rebalancer.scheduler.newcomer import Newcomer
 
 Lifts = dict[Workload, frozenset[str]]
 _UNSETTLED = (Reason.ROLLOUT, Reason.SHORT)
+_NOT_AGREED = Blocked(Reason.NOT_AGREED, "the plan that was confirmed has no such move")
 
 
 @dataclass(slots=True)
@@ -89,8 +90,9 @@ class Gate:
             return passing
         if isinstance(methods, Blocked):
             return methods
-        if not (methods := self._agreed(candidate, methods)):
-            return Blocked(Reason.NOT_AGREED, "the plan that was confirmed has no such move")
+        methods = self._agreed(candidate, methods) or (methods if self._is_for_later(pod) else [])
+        if not methods:
+            return _NOT_AGREED
         return self._not_now(candidate) or Eligibility(candidate, methods)
 
     def now(self, pod: Pod) -> Eligibility | Blocked | Wait:
@@ -100,6 +102,8 @@ class Gate:
     def hindrance(self, eligible: Eligibility) -> Blocked | Wait | None:
         if blocked := self.over_limit([eligible.candidate.pod]):
             return blocked
+        if not self._agreed(eligible.candidate, eligible.methods):
+            return _NOT_AGREED
         return Wait() if self.methods.is_busy(eligible.candidate, eligible.methods[0]) else None
 
     def over_limit(self, pods: Sequence[Pod]) -> Blocked | None:
@@ -140,7 +144,7 @@ class Gate:
 
     def _agreed(self, candidate: Candidate, methods: list[Method]) -> list[Method]:
         agreed, pod = self.facts.request.agreed, candidate.pod
-        if not agreed or (pod.node in agreed.nodes and is_handed_over(self.sim, pod)):
+        if not agreed:
             return methods
         hops = self.sim.progress.arrivals.get(pod.uid, ())
         first = hops[0].uid if hops else pod.uid
@@ -148,6 +152,13 @@ class Gate:
         # A surge does less harm than an eviction that was agreed to.
         methods = [m for m in methods if m in allowed or (allowed and m is Method.SURGE)]
         return [m for m in methods if harm(candidate, m) in agreed.harms.get(first, "")]
+
+    def _is_for_later(self, pod: Pod) -> bool:
+        """It does not keep its node from being freed: the autoscaler or a later run moves it."""
+        agreed = self.facts.request.agreed
+        if not agreed or self.motive.name != Goal.CONSOLIDATE or pod.node not in agreed.nodes:
+            return False
+        return pod.node in agreed.unfinished or is_handed_over(self.sim, pod)
 
     def _not_now(self, candidate: Candidate) -> Blocked | None:
         facts, pod = self.facts, candidate.pod
