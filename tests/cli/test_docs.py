@@ -22,8 +22,8 @@ INTRODUCTION = """\
 questions to standard error. Every option is also a variable: `--max-moves` is
 `REBALANCER_MAX_MOVES`, and the option wins. `NO_COLOR` turns colour off.
 
-`run` and `cleanup` ask before they write. With no terminal to ask on, they stop unless given
-`--yes`. SIGTERM, Ctrl-C or a hang-up makes a run put things back, report and exit.
+`run`, `drain`, `cleanup` and `pins` ask before they write. With no terminal to ask on, they stop
+unless given `--yes`. SIGTERM, Ctrl-C or a hang-up makes a run put things back, report and exit.
 
 | Exit code | Meaning |
 |-|-|
@@ -31,6 +31,9 @@ questions to standard error. Every option is also a variable: `--max-moves` is
 | 1 | Repeated failures, a failed undo, an API error, or a finding that reaches `--fail-on` |
 | 2 | Bad usage or input; nothing was changed |
 | 130, 143, 129 | Stopped by Ctrl-C, SIGTERM or a hang-up |
+
+`drain` also exits with 1 if a pod is left or the answer was no: see
+[drains.md](drains.md#when-it-ends).
 
 """
 
