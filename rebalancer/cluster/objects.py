@@ -166,14 +166,21 @@ class ScaleTarget(Wire):
     name: str = ""
 
 
+class MetricTarget(Wire):
+    type: str = ""
+
+
 class MetricSource(Wire):
     name: str = ""  # of a resource, such as memory
+    target: MetricTarget | None = None
 
 
 class HpaMetric(Wire):
     type: str = ""
     resource: MetricSource | None = None
     container_resource: MetricSource | None = None
+    object: MetricSource | None = None
+    external: MetricSource | None = None
 
 
 class HpaSpec(Wire):

@@ -27,7 +27,7 @@ LABELS: dict[str, tuple[str, ...]] = {
     "reason": tuple(Reason),
     "ending": tuple(Ending),
     "predicted": ("true", "false"),
-    "kind": ("taint", "pdb", "detached-pod"),
+    "kind": ("taint", "pdb", "pin", "detached-pod"),
     "version": (__version__,),
 }
 

@@ -11,7 +11,6 @@ from rebalancer.executor.checks import barred_by_budget, ready_siblings
 from rebalancer.executor.detached import Detached, End, Fate
 from rebalancer.executor.eviction import Answer, Eviction
 from rebalancer.executor.flight import Phase, Skip
-from rebalancer.executor.hpa import overlap_adds_replica
 from rebalancer.executor.lineage import Lineage
 from rebalancer.executor.mover import Mover
 from rebalancer.executor.pods import detach
@@ -32,7 +31,7 @@ class Surge(Mover):
         session, flight, owner = self._session, self._flight, self._owner
         assert owner.parent and owner.controller
         await self._try_eviction()
-        brief = bool(self._move.soak) and await overlap_adds_replica(session, self._move)
+        brief = bool(self._move.soak) and self._move.brief_overlap
         self._check()
         references = owner.controller.reference, owner.parent.reference
         lineage = Lineage(self._live, self._pod.namespace, owner.detach_label, *references)

@@ -80,6 +80,7 @@ class Move(MoveSummary, frozen=True, kw_only=True):
     likely: NodeSet
     placement: Placement
     preconditions: Preconditions
+    brief_overlap: bool  # the old pod goes before the soak, or an HPA would add a replica
     accepts_drift: bool  # its replacement may run another image than it does
     urgent: bool  # its node is going
 

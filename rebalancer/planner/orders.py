@@ -72,6 +72,9 @@ def complete(summary: MoveSummary, proposal: Proposal) -> Move:
             waiting=frozenset(waiting) if candidate.motive.frees_node else None,
             node_selector=facts.admission.rules(pod.namespace).node_selector,
         ),
+        # A lone replica that has to go keeps its cover, though that may leave it a replica more.
+        brief_overlap=candidate.overlap_adds_replica
+        and (workload.replicas > 1 or Protection.DOWNTIME in candidate.lifted),
         accepts_drift=candidate.motive.must_leave or Protection.DRIFT in candidate.lifted,
         urgent=candidate.motive.urgent,
     )

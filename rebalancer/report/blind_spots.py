@@ -2,6 +2,7 @@
 
 from rebalancer.autoscaler.providers import is_openshift
 from rebalancer.cluster.kinds import AUTOSCALER_STATUS
+from rebalancer.cluster.rollouts import ROLLOUT_HASH
 from rebalancer.cluster.snapshot import Snapshot
 from rebalancer.words import some
 
@@ -43,6 +44,11 @@ def doubts_about_dump(snapshot: Snapshot) -> list[str]:
             f"No ConfigMap {AUTOSCALER_STATUS} was read, so this takes it that there is no "
             "cluster autoscaler, unless something else shows one. To add it to a dump: "
             f"kubectl get configmap -A --field-selector metadata.name={AUTOSCALER_STATUS} -o json"
+        )
+    if not snapshot.rollouts and any(ROLLOUT_HASH in pod.labels for pod in snapshot.pods.values()):
+        notes.append(
+            "No Argo Rollout was read, so their pods are planned as if they could not surge. "
+            "To add them to a dump: kubectl get rollouts -A -o json"
         )
     if absent := {pod.node for pod in snapshot.pods.values()} - {"", *snapshot.nodes}:
         notes.append(f"Pods on nodes that were not read are left out: {some(sorted(absent))}.")

@@ -4,9 +4,11 @@ import threading
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
+import msgspec
 import pytest
 
-from rebalancer.executor.hpa import grows_with_pods
+from rebalancer.cluster.hpas import grows_with_pods
+from rebalancer.cluster.objects import HpaMetric
 from rebalancer.executor.results import Outcome
 from testbed import runs
 from testbed.proxy import FaultProxy
@@ -28,7 +30,7 @@ APPS = ("cpu", "memory", "unaware")
     ],
 )
 def test_which_metrics_count_an_extra_pod_as_more_load(metric, grows):
-    assert grows_with_pods(metric) is grows
+    assert grows_with_pods(msgspec.convert(metric, HpaMetric)) is grows
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import pytest
 
 from rebalancer.cluster.memory import Drift, Memory, Subject
 from rebalancer.cluster.workloads import Workloads
-from rebalancer.planner.planner import make_plan
+from rebalancer.planner.planner import Planner, make_plan
 from rebalancer.planner.request import Agreement, Request
 from rebalancer.policy.schema import Policy, Protection
 from testbed.outcomes import outcome, policy_of, run_once, settle
@@ -254,3 +254,31 @@ def test_an_eviction_that_was_agreed_as_harmless_is_not_made_once_it_means_downt
     assert "down" in make_plan(w.snapshot(), Policy(), w.now, request).moves[0].harm
     agreed = replace(request, agreed=Agreement.to(shown))
     assert not make_plan(w.snapshot(), Policy(), w.now, agreed).moves
+
+
+@pytest.mark.parametrize(
+    ("metric", "annotations", "moves"),
+    [("cpu", {}, 1), ("memory", {}, 0), ("memory", {"rebalancer/soak": "5s"}, 1)],
+)
+def test_a_lone_replica_stays_if_its_hpa_leaves_no_time_for_a_soak(metric, annotations, moves):
+    w = World()
+    w.nodes("n1", "n2")
+    w.pod("fixed", "n2", cpu=2)
+    w.deployment("lone", ["n1"])["metadata"]["annotations"] = annotations
+    w.hpa("lone")["spec"]["metrics"][0]["resource"]["name"] = metric
+    w.autoscaler(default=1)
+    plan = make_plan(w.snapshot(), Policy(), w.now)
+    assert len(plan.moves) == moves
+    assert any("its HPA" in refusal.detail for refusal in plan.refusals) == (not moves)
+
+
+@pytest.mark.parametrize(("replicas", "brief"), [(1, False), (2, True)])
+def test_a_lone_replica_that_must_leave_keeps_its_cover_whatever_its_hpa(replicas, brief):
+    w = World()
+    w.node("n1", taints=["retired=yes"])
+    w.node("n2")
+    w.deployment("web", ["n1"] * replicas)
+    w.hpa("web")["spec"]["metrics"][0]["resource"]["name"] = "memory"
+    planner = Planner(Policy(), Request(), w.now)
+    planner.observe(w.snapshot(), w.now)
+    assert planner.next_move().brief_overlap is brief

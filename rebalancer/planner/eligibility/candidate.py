@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
+from rebalancer.cluster.hpas import overlap_adds_replica
 from rebalancer.cluster.marks import ALLOW, PROTECT, SOAK
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.workloads import Workload
@@ -63,6 +64,11 @@ class Candidate:
             self.annotations,
             self.lifted,
         )
+
+    @property
+    def overlap_adds_replica(self) -> bool:
+        hpas = self.facts.hpas.get(self.workload.id) if self.facts.hpas else None
+        return bool(hpas and overlap_adds_replica(hpas, self.workload.replicas))
 
     @property
     def soak(self) -> timedelta:

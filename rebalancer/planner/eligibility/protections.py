@@ -11,6 +11,7 @@ from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.workloads import Workload
 from rebalancer.errors import InputError
 from rebalancer.planner.cost.node_kinds import is_system
+from rebalancer.planner.duration import SETTLE
 from rebalancer.planner.eligibility.candidate import DESCHEDULER, Candidate, asks_for_eviction
 from rebalancer.planner.eligibility.storage import local_data, shared_disk, stateful
 from rebalancer.planner.reasons import Blocked, Reason
@@ -64,6 +65,15 @@ def unprovable(candidate: Candidate) -> Blocked | None:
         lengths = f"{duration_text(soak)}, and limits.deadline is {duration_text(deadline)}"
         return Blocked(Reason.LIMIT, f"its soak would outlast the run: it is {lengths}")
     return None
+
+
+def unsoakable(candidate: Candidate) -> Blocked | None:
+    """Beside its old pod, the new one would earn it a replica for good. Alone, it might crash."""
+    lone = candidate.workload.replicas == 1 and not candidate.motive.must_leave
+    if not (lone and candidate.overlap_adds_replica) or candidate.soak.total_seconds() <= SETTLE:
+        return None
+    cause = "its HPA would add a replica while its only pod and the new one ran side by side"
+    return Blocked(Reason.DOWNTIME, f"{cause}; annotate it {SOAK}=5s to move it with no soak")
 
 
 def annotated(candidate: Candidate) -> Blocked | None:
@@ -255,6 +265,7 @@ OF_LIKE_REPLICAS: tuple[Rule, ...] = (
     drift,
     rollout,
     unprovable,
+    unsoakable,
     backoff,
 )
 OF_ONE_POD: tuple[Rule, ...] = (itself, system, recently_moved, restless, short, young)
