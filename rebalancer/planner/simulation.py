@@ -70,7 +70,7 @@ class Simulation:
         self._replacements: dict[Pod, Newcomer] = {}
         self._sizes: dict[Newcomer, Ints] = {}
         self._serving: dict[Workload, int] = {}
-        self._shaky: dict[Workload, list[Pod]] = {}
+        self._shaky: dict[tuple[Workload, float], list[Pod]] = {}
         self._homes: dict[Workload, Ints] = {}
         self._tenants: dict[int, list[Pod]] = {}
 
@@ -190,12 +190,15 @@ class Simulation:
             count = self._serving[workload] = sum(map(self.facts.serves, workload.pods))
         return count
 
-    def shaky(self, workload: Workload) -> list[Pod]:
-        """Its pods that are Ready, but only just, or after a restart. Ours have been proved."""
-        if (pods := self._shaky.get(workload)) is None:
-            seconds, now = workload.owner.min_ready_seconds, self.facts.now
+    def shaky(self, workload: Workload, soak: float) -> list[Pod]:
+        """Its pods that are Ready, but for less than the soak, or after a restart.
+
+        Those of this run have been proved. An earlier run may have ended in the middle of a soak.
+        """
+        seconds, now = max(workload.owner.min_ready_seconds, soak), self.facts.now
+        if (pods := self._shaky.get((workload, seconds))) is None:
             pods = [p for p in workload.pods if p.ready and not available(p, seconds, now)]
-            self._shaky[workload] = pods
+            self._shaky[workload, seconds] = pods
         arrivals = self.progress.arrivals
         return [pod for pod in pods if pod.uid not in arrivals and pod in workload.pods]
 

@@ -123,6 +123,17 @@ def test_a_shaky_sibling_is_no_cover_for_an_eviction(kind, shake, covers):
     assert (result.methods, result.reasons) == (expected, set() if expected else {"short"})
 
 
+@pytest.mark.parametrize(("soak", "covers"), [(None, False), ("10s", True), ("5m", False)])
+def test_a_sibling_that_has_yet_to_last_the_soak_is_no_cover_for_an_eviction(soak, covers):
+    """A run that is stopped in the soak after an eviction leaves such a pod."""
+    annotations = {"rebalancer/soak": soak} if soak else {}
+    (w := tainted()).statefulset("x", ["n2", "n1"], annotations=annotations)
+    just_ready(w, w.pods("x")[0])
+    result = run_once(w)
+    assert (result.methods, "short" in result.reasons) == (["evict"] * covers, not covers)
+    assert result.later(minutes=6).methods == ["evict"] * (not covers)
+
+
 @pytest.mark.parametrize("exists", [True, False])
 def test_a_pod_whose_priority_class_is_gone_stays(exists):
     (w := tainted()).deployment("x", ["n1"], priorityClassName="high", priority=9)

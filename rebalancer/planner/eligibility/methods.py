@@ -1,8 +1,11 @@
 """How a pod can go without downtime: by a surge wherever it can, and else by an eviction."""
 
+from contextlib import suppress
+
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.podspec import HOSTNAME
 from rebalancer.cluster.selectors import LabelSelector, SelectorIndex
+from rebalancer.errors import InputError
 from rebalancer.planner.eligibility import budgets
 from rebalancer.planner.eligibility.candidate import Candidate
 from rebalancer.planner.eligibility.protections import lacks_replicas
@@ -129,7 +132,10 @@ class Methods:
         return workload.owner.max_unavailable > 0 and not at_maximum
 
     def _uncovered(self, candidate: Candidate) -> Blocked | None:
-        shaky = sum(pod is not candidate.pod for pod in self._sim.shaky(candidate.workload))
+        soak = 0.0
+        with suppress(InputError):  # a protection reports the bad annotation
+            soak = candidate.soak.total_seconds()
+        shaky = sum(pod is not candidate.pod for pod in self._sim.shaky(candidate.workload, soak))
         if Protection.SHORT in candidate.lifted:
             last = shaky == candidate.workload.ready - 1
             shaky *= last and Protection.DOWNTIME not in candidate.lifted
