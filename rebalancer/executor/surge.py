@@ -38,6 +38,7 @@ class Surge(Mover):
         detached = Detached(session, self._pod, lineage, 0 if brief else self._soak)
         detached.accepts_drift = self._move.accepts_drift
         end = None
+        detached.older = self._known = set(self._live.owned_by(self._owner_uid))
         try:
             await self._detach(lineage)
         except ClusterError as error:
@@ -67,7 +68,6 @@ class Surge(Mover):
     async def _detach(self, lineage: Lineage) -> None:
         pod = self._live.pod(self._pod)
         assert pod and lineage.parent
-        self._known = set(self._live.owned_by(self._owner_uid))
         lasts = self._move.placement.node_wait + self._allowance + self._soak
         expires = self._session.now() + timedelta(seconds=lasts)
         if not await detach(self._session, pod, lineage.label, lineage.parent, expires):
@@ -80,7 +80,6 @@ class Surge(Mover):
 
     async def _see_through(self, detached: Detached, brief: bool) -> End:
         flight, deadline = self._flight, anyio.current_time() + self._allowance
-        detached.older = self._known
         if node_wait := self._move.placement.node_wait:
             detached.awaits_node = True
             flight.advance(Phase.STARTING)  # other moves need not wait for a node to join

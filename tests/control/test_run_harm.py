@@ -249,3 +249,16 @@ def test_no_move_starts_whose_soak_would_outlast_the_deadline(cluster):
 
     assert (result.ending, runs.outcomes(result)["first"]) == (Ending.DEADLINE, [Outcome.DONE])
     assert [landing.app for landing in cluster.record.landings] == ["first"]
+
+
+def test_where_a_pod_cannot_be_detached_no_original_is_taken_for_its_replacement(cluster):
+    world = runs.with_tainted_node()
+    world.deployment("web", on=["old", "new"])
+    cluster.load(world)
+
+    with FaultProxy(cluster.kubeconfig) as proxy:
+        proxy.inject(Fault.ERROR, runs.is_detaching, math.inf)
+        result = runs.run(proxy)
+
+    assert (result.exit_code, runs.outcomes(result)) == (1, {"web": [Outcome.UNDONE]})
+    assert not any(map(runs.is_setting_cost, proxy.calls))
