@@ -23,15 +23,16 @@ from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.snapshot import Snapshot
 from rebalancer.executor import holds
 from rebalancer.executor.flight import Flight, Phase
-from rebalancer.executor.health import Trouble
+from rebalancer.executor.health import Symptom, Trouble
 from rebalancer.executor.holds import HOLD_FOR, TaintWish
 from rebalancer.executor.ledger import Ledger
 from rebalancer.executor.memory import MemoryDraft
 from rebalancer.executor.results import Ending, Observer, Outcome
 from rebalancer.executor.review import forget_drifts
 from rebalancer.executor.window import Window
+from rebalancer.planner.duration import SETTLE
 from rebalancer.planner.move import Move
-from rebalancer.planner.plan import HandOver, Hold, Method, MoveSummary, Refusal
+from rebalancer.planner.plan import NEW_NODE, HandOver, Hold, Method, MoveSummary, Refusal
 from rebalancer.planner.planner import Planner
 from rebalancer.planner.request import Request
 from rebalancer.policy.schema import Policy
@@ -46,6 +47,10 @@ _MOST_WAITS = 5000
 Meddler = Callable[[Pod], Pod]
 # For a bound replacement: the seconds until it is Ready or, with a trouble, until it is given up.
 Start = Callable[[Pod], tuple[float, Trouble | None]]
+# For any pod: for how many seconds it stays Ready, before it crashes for good.
+Lasts = Callable[[Pod], float]
+_NO_NODE = Trouble(Symptom.STUCK, "no node joined for its replacement")
+_CRASH = Trouble(Symptom.UNSTEADY, "its replacement was Ready, then crashed")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,6 +64,7 @@ class Played:
     ledger: Ledger
     # When each move, by its pod's uid, reached each phase: in seconds since the run began.
     times: dict[str, dict[Phase, float]]
+    outages: set[str]  # the apps, by their label, whose last Ready pod a move took
 
 
 def play(
@@ -73,11 +79,18 @@ def play(
     start: Start | None = None,
     binds: Callable[[Pod], bool] = bool,
     most_surges: float = math.inf,
+    lasts: Lasts | None = None,
+    interrupted: float | None = None,
 ) -> Played:
-    """With `waves`, the run meets its deadline once it has waited for its moves that many times."""
+    """With `waves`, the run meets its deadline once it has waited for its moves that many times.
+
+    A run that is `interrupted` after that many seconds cuts its moves short.
+    """
     planner = Planner(policy, request or Request(), now)
     random = Random(f"{seed} {now}")
-    return _Cluster(snapshot, now, planner, random, meddle, start, binds, waves, most_surges).play()
+    cut = None if interrupted is None else now + timedelta(seconds=interrupted)
+    faults = meddle, start, binds, lasts, cut
+    return _Cluster(snapshot, now, planner, random, *faults, waves, most_surges).play()
 
 
 def with_mark(node: Node, mark: TaintMark | None) -> Node:
@@ -133,6 +146,8 @@ class _Cluster:
     meddle: Meddler | None
     start: Start | None
     binds: Callable[[Pod], bool]  # whether the scheduler takes a Pending pod that fits
+    lasts: Lasts | None
+    cut: datetime | None
     waves: int | None
     most_surges: Any
 
@@ -147,6 +162,7 @@ class _Cluster:
         self.misses: list[MoveSummary] = []
         self.between: list[Snapshot] = []
         self.times: dict[str, dict[Phase, float]] = {}
+        self.outages: set[str] = set()
 
     def play(self) -> Played:
         self._release(steering=False)
@@ -156,7 +172,9 @@ class _Cluster:
         saved = self.ledger.memory.current().dump(self.now)
         snapshot = dataclasses.replace(self._look(), memory=msgspec.json.decode(saved, type=Memory))
         found = self.moves, self.misses, self.planner.refusals
-        return Played(snapshot, *found, self.now, self.between, self.ledger, self.times)
+        return Played(
+            snapshot, *found, self.now, self.between, self.ledger, self.times, self.outages
+        )
 
     async def observe(self) -> Snapshot:
         self._release(steering=True)
@@ -172,11 +190,12 @@ class _Cluster:
             lambda _: times.update({flight.phase: (self.now - self.began).total_seconds()})
         )
         self._taint(TaintWish(list(move.placement.steering), list(move.placement.holds)))
-        new = self._replacement(move) if move.target else None
+        new = self._replacement(move) if move.target not in ("", NEW_NODE) else None
         if move.method is Method.SURGE:
             self.pods[old.namespace, old.name] = _detached(old, move.owner.detach_label)
         else:
-            del self.pods[old.namespace, old.name]
+            self._evict(old)
+            flight.set(Outcome.UNWATCHED)
         if new:
             self.pods[new.namespace, new.name] = replace(new, ready=False, phase="Pending")
         flight.land(new)
@@ -187,19 +206,27 @@ class _Cluster:
     def _schedule(self, flight: Flight) -> None:
         """A surge that has landed badly is undone."""
         seconds, flight.trouble = self.start(flight.new) if self.start and flight.new else (0, None)
+        if flight.move.target == NEW_NODE:
+            seconds, flight.trouble = flight.move.placement.node_wait, _NO_NODE
         at = self.now + timedelta(seconds=seconds)
         if flight.new and not (flight.trouble or _is_undone(flight)):
             if self.start:
                 self.due.append((at, flight, Phase.READY))
-                self.due.append(
-                    (at := at + timedelta(seconds=flight.move.soak), flight, Phase.PROVEN)
-                )
+                flight.new = replace(flight.new, ready_changed=at)
+                lasts = self.lasts(flight.new) if self.lasts else math.inf
+                if lasts <= max(flight.move.soak, SETTLE):
+                    at, flight.trouble = at + timedelta(seconds=lasts), _CRASH
+                else:
+                    at += timedelta(seconds=flight.move.soak)
+                    self.due.append((at, flight, Phase.PROVEN))
             else:
                 self._advance(flight, Phase.PROVEN)
         self.due.append((at if self.start else at + WAVE, flight, Phase.ENDED))
 
     async def wait(self) -> None:
         self.now = min(at for at, _, _ in self.due)
+        if self.cut and self.now > self.cut:
+            self._cut_short(self.cut)
         for _, flight, phase in [step for step in self.due if step[0] == self.now]:
             self._advance(flight, phase)
         self.due = [step for step in self.due if step[0] > self.now]
@@ -210,20 +237,54 @@ class _Cluster:
             self.ledger.stop(Ending.DEADLINE, "its deadline has passed")
         assert self.waits < _MOST_WAITS, "the run does not end"
 
+    def _cut_short(self, now: datetime) -> None:
+        """Surges are undone. The replacement of an evicted pod is left to itself."""
+        self.now, why = now, "it was told to stop"
+        self.ledger.stop(Ending.INTERRUPTED, why)
+        for flight in [flight for _, flight, phase in self.due if phase is Phase.ENDED]:
+            flight.trouble = None
+            if flight.move.method is Method.SURGE:
+                self._put_back(flight)
+                flight.set(Outcome.UNDONE, why)
+            else:
+                flight.set(Outcome.UNWATCHED, why)
+            flight.advance(Phase.ENDED)
+        self.due = []
+
+    def _put_back(self, flight: Flight) -> None:
+        old, new = flight.move.preconditions.pod, flight.new
+        if new:
+            del self.pods[new.namespace, new.name]
+        self.pods[old.namespace, old.name] = old
+
+    def _evict(self, old: Pod) -> None:
+        self._crash()
+        gone, app = self.pods.pop((old.namespace, old.name)), old.labels.get("app")
+        if gone.ready and not any(
+            p.ready and p.labels.get("app") == app for p in self.pods.values()
+        ):
+            self.outages.add(app)
+
+    def _crash(self) -> None:
+        for key, pod in self.pods.items() if self.lasts else ():
+            if pod.ready and (self.now - pod.ready_changed).total_seconds() >= self.lasts(pod):
+                self.pods[key] = replace(
+                    pod, ready=False, ready_changed=self.now, restarted=self.now
+                )
+
     def _advance(self, flight: Flight, phase: Phase) -> None:
         old, new = flight.move.preconditions.pod, flight.new
         if phase is not Phase.ENDED:
             self.pods[new.namespace, new.name] = new
         elif _is_undone(flight):
-            del self.pods[new.namespace, new.name]
-            self.pods[old.namespace, old.name] = old
+            self._put_back(flight)
             why = flight.miss or flight.trouble.why
             flight.set(Outcome.UNDONE, why, failed=flight.miss_is_failure)
         elif flight.trouble:
             flight.set(Outcome.UNREADY, flight.trouble.why, failed=old.ready)
         else:
             if flight.move.method is Method.SURGE:
-                del self.pods[old.namespace, old.name]
+                self._evict(old)
             flight.set_replaced()
         flight.advance(phase)
 
@@ -294,6 +355,7 @@ class _Cluster:
         return node and with_mark(node, self.taints.get(name))
 
     def _look(self) -> Snapshot:
+        self._crash()
         nodes = {name: self._node(name) for name in self.snapshot.nodes}
         self._change(nodes=nodes, pods=dict(self.pods), memory=self.ledger.memory.current())
         self.snapshot = recount_budgets(self.snapshot)

@@ -121,7 +121,7 @@ class Planner:
         if made and move.wave > self._progress.waves:
             self._progress.waves = move.wave
             self._sim.drop_steering_taints()
-        if made:
+        if made and move.target:  # with no replacement, nothing has been proved
             self._progress.proven.add(move.workload)
         self._sim.end(one, made=made)
 

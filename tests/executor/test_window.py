@@ -11,6 +11,7 @@ from rebalancer.executor.health import Symptom, Trouble
 from rebalancer.executor.results import Ending, Outcome
 from rebalancer.planner.planner import make_plan
 from testbed import runs
+from testbed.outcomes import run_once
 from testbed.simulation import play
 from testbed.world import World
 
@@ -144,3 +145,16 @@ def test_the_plans_estimate_is_within_30_percent_of_the_run(apps, replicas):
     estimate = make_plan(world.snapshot(), runs.limited(), world.now).estimated_seconds
     taken = (played(world, lambda pod: (22, None)).now - world.now).total_seconds()
     assert estimate == pytest.approx(taken, rel=0.3)
+
+
+def test_clearing_away_a_failed_pod_does_not_spare_its_workload_the_soak():
+    world = World()
+    world.nodes("n1", "n2")
+    world.deployment("web", on=["n1"])
+    world.pod("web-0", "n1", owner=world.replicaset_of("web"), phase="Failed")
+    rules = [{"states": ["Failed"]}, {"olderThan": "1h"}]
+
+    result = run_once(world, {"goals": {"retire": {"rules": rules}}})
+
+    for moves in (result.plan.moves, result.run.moves):
+        assert [(bool(move.target), move.soak) for move in moves] == [(False, 0), (True, 60)]
