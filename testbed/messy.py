@@ -1,10 +1,16 @@
 """Random clusters and policies that give every goal something to do. `rng` may be hypothesis's."""
 
+import dataclasses
 from collections import Counter
 from datetime import UTC, datetime
 from random import Random
 
+from rebalancer.cluster.meta import Meta
+from rebalancer.cluster.pins import PINS_NAME, PinSet
+from rebalancer.cluster.snapshot import Snapshot
+from rebalancer.planner.request import Request
 from testbed.api import Obj
+from testbed.shapes import taint
 from testbed.world import HOST, POOL, ZONE, World
 
 NOW = datetime(2026, 3, 2, 12, tzinfo=UTC)
@@ -51,6 +57,19 @@ def messy_policy(rng: Random) -> Obj:
     if rng.random() < 0.15:
         policy["pools"] = {"rules": [{"nodes": f"{POOL}=a", "homeOf": ["kube-system"]}]}
     return policy
+
+
+def messy_job(rng: Random, world: World) -> tuple[Snapshot, Request]:
+    """Pins may be installed, and a node may be in someone else's drain or in one of ours."""
+    node, drainer = rng.choice(world.all("Node")), rng.choice(("", "", "others", "others", "us"))
+    if drainer:
+        node["spec"]["unschedulable"] = True
+        node["spec"]["taints"].append(taint("node.kubernetes.io/unschedulable:NoSchedule"))
+    pins = PinSet(Meta(PINS_NAME)) if rng.random() < 0.5 else None
+    request = Request()
+    if drainer == "us":
+        request = Request(only=frozenset({"drain"}), drain=frozenset({node["metadata"]["name"]}))
+    return dataclasses.replace(world.snapshot(), pins=pins), request
 
 
 def _add_workload(world: World, rng: Random, name: str, room: dict[str, Counter[str]]) -> None:

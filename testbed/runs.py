@@ -14,6 +14,8 @@ from rebalancer.cluster.kinds import MEMORY_NAME
 from rebalancer.cluster.memory import Memory, load_memory
 from rebalancer.cluster.objects import ConfigMap
 from rebalancer.control import run as control
+from rebalancer.control.drain import Drain
+from rebalancer.control.drain_outlook import Order
 from rebalancer.executor.results import CleanupResult, MoveResult, Observer, Outcome, RunResult
 from rebalancer.executor.timing import Timing
 from rebalancer.kube.cache import WatchCache
@@ -21,7 +23,7 @@ from rebalancer.kube.client import Limits as ClientLimits
 from rebalancer.kube.client import connect
 from rebalancer.kube.lease import LeaseTiming
 from rebalancer.planner.request import Request
-from rebalancer.policy.schema import Limits, Policy, PoolRule, Pools, Scope
+from rebalancer.policy.schema import Limits, Policy, PoolRule, Pools, Protection, Scope
 from rebalancer.policy.values import Duration, Query
 from testbed.api import ApiError
 from testbed.proxy import Call
@@ -102,6 +104,29 @@ def _with_short_soak(policy: Policy) -> Policy:
 
 def run(target: Any, policy: Policy | None = None, **options: Any) -> RunResult:
     return anyio.run(lambda: run_async(target, policy, **options))
+
+
+def drain(target, *nodes, timeout=90, policy=None, meanwhile=None, timing=QUICK):
+    """In this process, with short waits. `meanwhile` runs in a thread, and is given the notes."""
+    lift = frozenset({Protection.BACKOFF})
+    order = Order(Request(only=frozenset({"drain"}), drain=frozenset(nodes), lift=lift))
+    job = Drain(policy or limited(soak=0.3), order, timedelta(seconds=timeout), timing)
+    notes = []
+    keep, job.noted = job.noted, lambda note: (notes.append(note), keep(note))
+
+    async def work():
+        async with (
+            connect(target.kubeconfig, limits=_CLIENT) as client,
+            WatchCache.open(client) as cache,
+        ):
+            if not meanwhile:
+                return await job.run(client, cache, job)
+            async with anyio.create_task_group() as group:
+                group.start_soon(anyio.to_thread.run_sync, meanwhile, notes)
+                return await job.run(client, cache, job)
+
+    anyio.run(work)
+    return job.result
 
 
 def cleanup(target: Any, dry_run: bool = False) -> CleanupResult:

@@ -6,22 +6,14 @@ import os
 import pty
 import select
 import signal
-from datetime import timedelta
 
-import anyio
 import pytest
 
-from rebalancer.control.drain import Drain
-from rebalancer.control.drain_outlook import Order
 from rebalancer.errors import ClusterError
 from rebalancer.executor.results import Ending, Outcome
-from rebalancer.kube.cache import WatchCache
-from rebalancer.kube.client import connect
-from rebalancer.planner.request import Request
-from rebalancer.policy.schema import Protection
 from testbed.chart import install
 from testbed.proxy import Fault, FaultProxy
-from testbed.runs import QUICK, limited, marks
+from testbed.runs import drain, limited, marks
 from testbed.world import World
 
 DATA = {
@@ -47,26 +39,6 @@ def cordoned(cluster):
 
 def detached(cluster):
     return [mark for mark in marks(cluster) if mark.startswith("pod")]
-
-
-def drain(target, *nodes, timeout=90, policy=None, meanwhile=None):
-    """In this process, with short waits. `meanwhile` runs in a thread, and is given the notes."""
-    lift = frozenset({Protection.BACKOFF})
-    order = Order(Request(only={"drain"}, drain=frozenset(nodes), lift=lift))
-    job = Drain(policy or limited(soak=0.3), order, timedelta(seconds=timeout), QUICK)
-    notes = []
-    keep, job.noted = job.noted, lambda note: (notes.append(note), keep(note))
-
-    async def work():
-        async with connect(target.kubeconfig) as client, WatchCache.open(client) as cache:
-            if not meanwhile:
-                return await job.run(client, cache, job)
-            async with anyio.create_task_group() as group:
-                group.start_soon(anyio.to_thread.run_sync, meanwhile, notes)
-                return await job.run(client, cache, job)
-
-    anyio.run(work)
-    return job.result
 
 
 def test_bad_input_a_dry_run_and_the_pause_switch_change_nothing(cluster):

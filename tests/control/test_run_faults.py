@@ -12,22 +12,47 @@ from itertools import count
 from random import Random
 
 import pytest
+from msgspec import structs
 
 from rebalancer.errors import ClusterError
-from rebalancer.policy.schema import Policy, Protection, Protections
-from testbed import runs
+from rebalancer.policy.schema import Limits, Policy, Protection, Protections
+from rebalancer.policy.values import Duration
+from testbed import pins, runs
 from testbed.api import ApiError, path_of
 from testbed.proxy import STORM, Fault, FaultProxy
 from testbed.shapes import app_of, is_ready
-from testbed.world import World
+from testbed.world import HOST, World
 
 RATES = {fault: 2 * rate for fault, rate in STORM.items()} | {Fault.LATE_HANG: 0.02}
 TIMING = replace(runs.QUICK, write=1.5, lag=10)
-POLICY = Policy(protections=Protections(lift=(Protection.YOUNG, Protection.BACKOFF)))
+POLICY = Policy(
+    protections=Protections(lift=(Protection.YOUNG, Protection.BACKOFF)),
+    limits=Limits(soak=runs.SOAK),
+)
+# A pod that is stuck on a broken node is given up soon.
+IMPATIENT = structs.replace(
+    POLICY, limits=Limits(start_timeout=Duration(seconds=6), soak=runs.SOAK)
+)
+LIVES = {
+    "restarts": [(0.3, "Ready"), (0.8, "Restarted")],
+    "crashes": [(0.3, "Ready"), (2, "CrashLoopBackOff")],
+}
+# The first four seeds have these, and later seeds any mixture.
+MIXTURES = [
+    {"pins", "pending"},
+    {"broken node", "held drain"},
+    {"drain", "late crash"},
+    {"pins", "broken node", "late crash"},
+]
 
 
-def busy_world(random):
-    """It calls for evictions, surges, an undo, steering, a drain and a hand-over."""
+def mixture(seed, random):
+    kinds = sorted(set().union(*MIXTURES))
+    return MIXTURES[seed] if seed < len(MIXTURES) else {k for k in kinds if random.random() < 0.4}
+
+
+def busy_world(random, kinds):
+    """It calls for evictions, surges, an undo, steering, a freed node and a hand-over."""
     world = World()
     world.node("tainted", pool="old", taints=["retired:NoSchedule"])
     world.nodes("kept-1", "kept-2", "spare", "empty", pool="scaled")
@@ -41,6 +66,18 @@ def busy_world(random):
         if random.random() < 0.5:
             world.pdb(app, minAvailable=1)
     world.deployment("restarts", on=["spare"], annotations={"rebalancer/soak": "20s"})
+    if "late crash" in kinds:
+        soak = {"rebalancer/soak": "20s"}
+        strategy = random.choice((runs.EVICTS, "RollingUpdate"))
+        world.deployment("crashes", on=["spare", "spare"], strategy=strategy, annotations=soak)
+    if "pending" in kinds:
+        world.node("wanted", pool="special", cpu=2)
+        world.deployment("in-the-way", on=["wanted"], cpu=0.8)
+        world.deployment("waits", on=[None], cpu=1.95, nodeSelector={HOST: "wanted"})
+    if "held drain" in kinds:
+        world.node("cordoned", pool="upgraded", cordoned=True)
+        world.deployment("holds-up", on=["cordoned"])
+        world.pdb("holds-up", minAvailable=1)
     world.autoscaler(scaled=1)
     return world
 
@@ -76,6 +113,15 @@ def lose_a_node(cluster, proxy, world, random):
     return {app_of(pod) for pod in lost if is_ready(pod)}
 
 
+def mend(cluster, broken):
+    nodes = set(broken)
+    broken.clear()
+    cluster.settle(quiet=0.3)
+    for pod in cluster.pods():
+        if pod["spec"].get("nodeName") in nodes and not (is_ready(pod) or app_of(pod) in LIVES):
+            cluster.kubelets.set_state(pod, "Ready")
+
+
 # Each returns the apps that it has itself robbed of Ready pods.
 UPHEAVALS = [lose_a_node, delete_a_deployment, lose_the_connection] * 3 + [restart_the_server]
 
@@ -83,9 +129,15 @@ UPHEAVALS = [lose_a_node, delete_a_deployment, lose_the_connection] * 3 + [resta
 @pytest.mark.parametrize("seed", range(int(os.environ.get("FAULTY_RUNS", "4"))))
 def test_faults_cause_no_outage_and_the_next_run_leaves_nothing_behind(cluster, seed):
     random, robbed = Random(seed), set()
-    cluster.load(world := busy_world(random))
-    relapse = [(0.3, "Ready"), (0.8, "Restarted")]
-    cluster.kubelets.life = lambda pod: app_of(pod) == "restarts" and relapse
+    kinds = mixture(seed, random)
+    cluster.load(world := busy_world(random, kinds))
+    if "pins" in kinds:
+        pins.install(cluster)
+    broken = {random.choice(("kept-1", "kept-2"))} if "broken node" in kinds else set()
+    stuck = [(0.3, random.choice(("ContainerCreating", "ErrImagePull", "CreateContainerError")))]
+    cluster.kubelets.life = lambda pod: (
+        stuck if pod["spec"]["nodeName"] in broken else LIVES.get(app_of(pod))
+    )
 
     with FaultProxy(cluster.kubeconfig, seed=seed, rates=RATES) as proxy:
         upheaval = UPHEAVALS[(seed - 1) % len(UPHEAVALS)]
@@ -100,18 +152,28 @@ def test_faults_cause_no_outage_and_the_next_run_leaves_nothing_behind(cluster, 
 
         proxy.after_write = after_write
         with suppress(ClusterError):
-            runs.run(proxy, POLICY, timing=TIMING)
+            policy = IMPATIENT if broken else POLICY
+            if "drain" in kinds:
+                runs.drain(proxy, "tainted", "spare", timeout=15, policy=policy, timing=TIMING)
+            else:
+                runs.run(proxy, policy, timing=TIMING)
         proxy.after_write = None
         if strike.ident:
             strike.join()
         assert any(call.fault for call in proxy.calls)
     with suppress(ApiError):
         cluster.api.delete(runs.LEASE)  # spares the wait for a holder that could not let go
+    mend(cluster, broken)
     cluster.settle(quiet=0.3)
     calm = runs.run(cluster, POLICY)
 
     assert calm.exit_code == 0, calm.why
-    assert "tainted" not in {pod["spec"].get("nodeName") for pod in cluster.pods()}
+    used = {pod["spec"].get("nodeName") for pod in cluster.pods()}
+    assert not used & {"tainted", "cordoned"}, "\n".join(map(str, calm.remaining.refusals))
+    if "pending" in kinds:
+        assert cluster.homes("waits") == ["wanted"]
+    if "pins" in kinds:
+        assert pins.stored(cluster) == {}
     held = {f"taint {hold.node}" for hold in calm.remaining.freed}
     held |= {f"pdb {budget.name}" for budget in calm.remaining.hand_overs}
     assert set(runs.marks(cluster)) <= held

@@ -1,4 +1,4 @@
-"""The promises, on random clusters and policies with every goal on.
+"""The promises, on random clusters and policies with every goal on, pins and drains.
 
 The checks read the API objects themselves, and share no code with the scheduler model.
 PROPERTY_EXAMPLES sets how many clusters each test tries.
@@ -6,15 +6,17 @@ PROPERTY_EXAMPLES sets how many clusters each test tries.
 
 import os
 from collections import Counter
+from dataclasses import replace
 from datetime import timedelta
 from random import Random
 
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 from rebalancer.cluster.snapshot import Snapshot
+from rebalancer.planner.plan import NEW_NODE
 from rebalancer.planner.planner import make_plan
-from testbed.messy import NOW, messy_policy, messy_world
+from testbed.messy import NOW, messy_job, messy_policy, messy_world
 from testbed.outcomes import policy_of, refreshed
 from testbed.simulation import play
 
@@ -33,8 +35,16 @@ def on_random_clusters(test):
 
 
 def draw(seed):
+    """The world, and what the planner is given: a snapshot, a policy and a request."""
     rng = Random(seed)
-    return messy_world(rng), policy_of(messy_policy(rng))
+    world, policy = messy_world(rng), policy_of(messy_policy(rng))
+    snapshot, request = messy_job(rng, world)
+    return world, snapshot, policy, request
+
+
+def planned(seed):
+    world, snapshot, policy, request = draw(seed)
+    return world, policy, make_plan(snapshot, policy, NOW, request)
 
 
 def app_of(pod):
@@ -69,6 +79,8 @@ def failed_filters(pod, node, nodes, present, counted):
     room = node["status"]["allocatable"]
     if used["cpu"] > int(room["cpu"][:-1]) or used["memory"] > int(room["memory"][:-2]):
         yield "room"
+    if node["spec"].get("unschedulable"):
+        yield "cordon"
     if not selected(node):
         yield "selector"
     for taint in node["spec"]["taints"]:
@@ -112,24 +124,30 @@ def replay(world, plan):
         counted = staying + [(p, m.source) for m, p in leaving if m.method == "surge"]
         yield move, pod, present, counted, [m for m, _ in wave]
         homes[key] = move.target
+        if move.target == NEW_NODE:
+            del homes[key]
         wave.append((move, pod))
 
 
 @on_random_clusters
 def test_no_move_breaks_a_filter(seed):
-    world, policy = draw(seed)
+    world, _, plan = planned(seed)
     nodes = {node["metadata"]["name"]: node for node in world.all("Node")}
-    for move, pod, present, counted, _ in replay(world, make_plan(world.snapshot(), policy, NOW)):
+    for move, pod, present, counted, _ in replay(world, plan):
         assert move.target != move.source
+        assert not (move.pinned and move.steer)
+        if move.target == NEW_NODE:
+            assert (move.goal, move.method) == ("drain", "surge")
+            continue
         assert not list(failed_filters(pod, nodes[move.target], nodes, present, counted)), move
 
 
 @on_random_clusters
 def test_no_move_breaks_a_budget_or_takes_the_last_ready_pod(seed):
-    world, policy = draw(seed)
+    world, _, plan = planned(seed)
     replicas = Counter(map(app_of, world.all("Pod")))
     budgets = {b["metadata"]["name"]: b["spec"] for b in world.all("PodDisruptionBudget")}
-    for move, pod, _, _, before in replay(world, make_plan(world.snapshot(), policy, NOW)):
+    for move, pod, _, _, before in replay(world, plan):
         whole = replicas[app_of(pod)]
         down = sum(m.workload == move.workload and m.method == "evict" for m in [*before, move])
         budget = budgets.get(app_of(pod)[1], {})
@@ -141,17 +159,21 @@ def test_no_move_breaks_a_budget_or_takes_the_last_ready_pod(seed):
 
 @on_random_clusters
 def test_no_move_breaks_a_protection(seed):
-    world, policy = draw(seed)
+    world, policy, plan = planned(seed)
     budgeted = {budget["metadata"]["name"] for budget in world.all("PodDisruptionBudget")}
-    for move, pod, *_ in replay(world, make_plan(world.snapshot(), policy, NOW)):
+    for move, pod, *_ in replay(world, plan):
         _, kind, name = move.workload.split("/")
         assert kind in ("Deployment", "StatefulSet")
         assert not pod["metadata"]["annotations"]
-        if move.namespace == "kube-system":
+        if move.goal == "drain":
+            assert world.get("Node", move.source)["spec"]["unschedulable"]
+        elif move.namespace == "kube-system":
             siblings = [p for p in world.all("Pod") if app_of(p) == app_of(pod)]
             assert move.goal in ("rules", "consolidate") or (move.goal == "apart" and siblings[1:])
         if kind == "StatefulSet":
-            assert move.goal == "rules" or (move.goal == "consolidate" and name in budgeted)
+            assert move.goal in ("rules", "drain") or (
+                move.goal == "consolidate" and name in budgeted
+            )
         if move.method == "surge":
             assert policy.methods.surge
             assert world.get("Deployment", name)["spec"]["strategy"]["type"] == "RollingUpdate"
@@ -160,26 +182,36 @@ def test_no_move_breaks_a_protection(seed):
 
 @on_random_clusters
 def test_a_finished_run_leaves_nothing_to_move_whichever_tied_node_is_picked(seed):
-    world, policy = draw(seed)
-    run = play(world.snapshot(), policy, NOW, seed=seed)
+    _, snapshot, policy, request = draw(seed)
+    run = play(snapshot, policy, NOW, request, seed=seed)
     assert not run.misses
-    assert not make_plan(refreshed(run.snapshot, run.now), policy, run.now).moves
+    # No node joins a simulated cluster, so a move that waits for one is undone, and tried again.
+    assume(all(result.move.target != NEW_NODE for result in run.ledger.moves))
+    assert not make_plan(refreshed(run.snapshot, run.now), policy, run.now, request).moves
     now = run.now + timedelta(hours=25)
-    assert not make_plan(refreshed(run.snapshot, now), policy, now).moves
+    assert not make_plan(refreshed(run.snapshot, now), policy, now, request).moves
 
 
 @on_random_clusters
 def test_the_order_of_objects_does_not_matter(seed):
-    world, policy = draw(seed)
-    shuffled = Random(seed).sample(world.objects, len(world.objects))
-    expected = make_plan(world.snapshot(), policy, NOW)
-    assert make_plan(Snapshot.from_objects(shuffled), policy, NOW) == expected
+    world, snapshot, policy, request = draw(seed)
+    objects = Random(seed).sample(world.objects, len(world.objects))
+    shuffled = replace(Snapshot.from_objects(objects), pins=snapshot.pins)
+    assert make_plan(shuffled, policy, NOW, request) == make_plan(snapshot, policy, NOW, request)
 
 
 def test_the_random_clusters_exercise_every_goal_and_method():
-    plans = [make_plan(w.snapshot(), policy, NOW) for w, policy in map(draw, range(60))]
+    plans = [plan for *_, plan in map(planned, range(60))]
     moves = [move for plan in plans for move in plan.moves]
-    assert {m.goal for m in moves} == {"rules", "preferences", "consolidate", "apart", "balance"}
+    assert any(move.pinned for move in moves)
+    assert {m.goal for m in moves} == {
+        "drain",
+        "rules",
+        "preferences",
+        "consolidate",
+        "apart",
+        "balance",
+    }
     assert {m.method for m in moves} == {"evict", "surge"}
     assert any(move.steer for move in moves)
     assert any(plan.hand_overs for plan in plans)
