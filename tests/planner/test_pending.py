@@ -1,9 +1,19 @@
 """Room for Pending pods: what stands in the way, who waits, and what becomes of the room."""
 
-import pytest
+from dataclasses import replace
 
+import pytest
+from msgspec.structs import replace as replace_field
+
+from rebalancer.cluster.memory import Subject
+from rebalancer.cluster.meta import Meta
+from rebalancer.cluster.pins import PinSet
+from rebalancer.planner.planner import make_plan
+from rebalancer.planner.request import Request
+from rebalancer.policy.schema import Policy
 from testbed.outcomes import run_once, settle
 from testbed.placement import avoids, follows
+from testbed.simulation import play
 from testbed.world import HOST, World
 
 PORT = {"container": {"ports": [{"containerPort": 80, "hostPort": 80}]}}
@@ -186,7 +196,7 @@ def test_a_small_pod_is_placed_first_so_that_it_does_not_take_a_large_ones_room(
     w.deployment("web", ["n1"] * 2, cpu=1.5)
     w.pod("fixed1", "n1", cpu=2.5)
     w.deployment("cache", ["n2"], cpu=0.5)
-    w.pod("fixed2", "n2", cpu=1)
+    w.pod("fixed2", "n2", cpu=0.7)
     w.pod("fixed3", "n3", cpu=1.9)
     w.deployment("small", [None], cpu=3, age="2h")
     w.deployment("large", [None], cpu=4, age="1h")
@@ -205,3 +215,34 @@ def test_a_cleared_node_is_not_refilled_when_its_job_ends(w):
     del first.run.snapshot.pods["apps", "job"]
     assert "n1" not in first.later(hours=7).layout()
     assert "n1" in first.later(hours=25).layout()
+
+
+def two_rooms_to_make(w):
+    """The scheduler likes n3 best, until the old pod of n1 or n2 stops."""
+    w.nodes("n1", "n2")
+    w.node("n3", cpu=16)
+    w.deployment("a", ["n1"], cpu=2, memory=8)
+    w.deployment("b", ["n2"], cpu=2, memory=8)
+    w.pod("fixed", "n3", cpu=0.1)
+    w.deployment("big", [None, None], cpu=3, nodeSelector={"size": "small"})
+    for name in ("n1", "n2"):
+        w.get("Node", name)["metadata"]["labels"]["size"] = "small"
+
+
+@pytest.mark.parametrize("pins", [False, True])
+def test_a_replacement_is_kept_off_a_node_that_is_just_being_cleared(w, pins):
+    two_rooms_to_make(w)
+    snapshot = replace(w.snapshot(), pins=PinSet(Meta("rebalancer-pins")) if pins else None)
+    first, second = make_plan(snapshot, Policy(), w.now, Request(**ONLY)).moves
+    assert second.pinned if pins else first.source in second.steer
+
+
+def test_a_move_that_is_undone_does_not_count_as_room_made(w):
+    two_rooms_to_make(w)
+
+    def astray(pod):
+        return replace_field(pod, node="n2") if pod.labels["app"] == "a" else pod
+
+    run = play(w.snapshot(), Policy(), w.now, Request(**ONLY), meddle=astray)
+    assert [move.source for move in run.misses] == ["n1"]
+    assert not run.snapshot.memory.active(Subject.ROOM, run.now)

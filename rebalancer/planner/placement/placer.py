@@ -18,7 +18,7 @@ from rebalancer.planner.placement.proposal import Landing, Proposal, presence_of
 from rebalancer.planner.plan import Method
 from rebalancer.planner.reasons import Blocked, Reason, Wait
 from rebalancer.planner.simulation import Simulation
-from rebalancer.scheduler.filters import feasible
+from rebalancer.scheduler.filters import feasible, fits
 from rebalancer.scheduler.nodes import Mask
 from rebalancer.scheduler.predict import Prediction
 
@@ -160,6 +160,8 @@ class Placer:
             tainted[cost.source] = True
         if pins.can_pin(candidate):
             return self._pin(candidate, cost, prediction, good, tainted, ideal)
+        if (opening := self._opening(cost, good)) is not None:
+            tainted = tainted | (opening & sim.facts.taintable)
         if way.tries > 1:
             landing = retries.retry(candidate, prediction, good, tainted, way.tries)
             return landing or bad_landing(sim, prediction, good, tainted)
@@ -184,13 +186,24 @@ class Placer:
         """Unless the scheduler would choose as well by itself."""
         sim = self._sim
         best = cost.best(ideal(good) if ideal else good)
-        if (likely := taints.unaided(prediction, best, good, tainted)) is not None:
+        likely = taints.unaided(prediction, best, good, tainted)
+        if likely is not None and self._opening(cost, good) is None:
             return Landing(prediction.draw(tainted, sim.progress.moves[()]), likely, tainted)
         if (reserved := sim.reservations.get(cost.pod)) is not None and best[reserved]:
             best = sim.table.named([sim.table.names[reserved]])
         elif self.caution.nodes and (calm := best & ~sim.table.named(self.caution.nodes)).any():
             best = calm
         return pins.pin(candidate, prediction, best, tainted)
+
+    def _opening(self, cost: PlacementCost, good: Mask) -> Mask | None:
+        """Nodes being cleared for Pending pods, which draw this one once their old pods stop."""
+        sim = self._sim
+        if not sim.promises:
+            return None
+        nodes = sim.table.named(one.old.node for one in sim.flight.moves.values())
+        nodes &= sim.promised & cost.eligible & ~good
+        nodes &= fits(sim.state.allocatable - sim.state.staying, sim.size(cost.pod))
+        return nodes if nodes.any() else None
 
     def _is_busy(self, eligible: Eligibility, way: _Way) -> bool:
         """The gate has answered only for one try of the first method."""

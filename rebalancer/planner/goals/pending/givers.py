@@ -81,12 +81,16 @@ class Givers:
             self._stays(pod, _NOWHERE)
         return stranded
 
-    def tightest_place(self, pod: Pod, barred: Mask, shunned: Mask) -> int | None:
-        """The good node with the least room, which leaves the most to the next Pending pods."""
+    def tightest_place(self, pod: Pod, barred: Mask, taken: Mask, wanted: Mask) -> int | None:
+        """The good node with the least room, which leaves the most to the next Pending pods.
+
+        If it can, it keeps off those that are `taken` by an earlier pod or `wanted` by a later one.
+        """
         state, cost = self._state, PlacementCost(self._sim, pod)
         if not (nodes := self._places(cost) & ~barred).any():
             return None
-        at = cost.best(rest if (rest := nodes & ~shunned).any() else nodes).nonzero()[0]
+        nodes = cost.best(rest if (rest := nodes & ~taken).any() else nodes)
+        at = (rest if (rest := nodes & ~wanted).any() else nodes).nonzero()[0]
         asked = self._sim.size(pod) > 0
         free = (state.allocatable - state.staying)[asked].take(at, axis=1)
         return int(at[(free / self._largest_node[asked]).min(axis=0).argmin()])

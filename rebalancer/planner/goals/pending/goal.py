@@ -99,7 +99,9 @@ class MakeRoom(Goal):
         return [room for room in self._rooms if room.pod in self.sim.promises]
 
     def _still_to_go(self, room: Room) -> list[Pod]:
-        return [pod for pod in room.targets if pod.uid not in self.sim.progress.departures]
+        """Those whose move was undone are among them."""
+        sim = self.sim
+        return [pod for pod in room.targets if pod in sim.state.residents[sim.node_of(pod)]]
 
     def _is_ours(self, room: Room) -> bool:
         """False of a pod that fits as things are, with no move of ours."""
@@ -148,7 +150,9 @@ class MakeRoom(Goal):
                 for giver in self._still_to_go(room):
                     sim.suppose(giver, room.targets[giver])
                 sim.admit(room.pod, room.node)
-            search = RoomSearch(self.mover, sim.table.named(sim.table.names[n] for n in cleared))
+            search = RoomSearch(
+                self.mover, pods, sim.table.named(sim.table.names[n] for n in cleared)
+            )
             # After a new look at the cluster, a half-made room stays with the pod that it was for.
             begun = {p: sim.table.index.get(sim.progress.rooms.get(p.uid, "")) for p in pods}
             claims = np.bincount(

@@ -54,17 +54,21 @@ class _Lead:
 class RoomSearch:
     """Use it in a fork: each room that is found is made there, so that later pods see it."""
 
-    def __init__(self, mover: Mover, taken: Mask) -> None:
-        """`taken` are the nodes that are promised to a pod already."""
+    def __init__(self, mover: Mover, pods: list[Pod], taken: Mask) -> None:
+        """`find` is to be asked for each of `pods`. `taken` are the nodes promised already."""
         self._sim, self._state = mover.gate.sim, mover.gate.sim.state
         self._givers, self._taken = Givers(mover), taken.copy()
         self._failures: dict[object, list[tuple[list[int], Blocked]]] = {}
         self._tries_left, self._glances_left = _MOST_TRIES_IN_ALL, self._sim.table.count
+        self._wanted = np.zeros(self._sim.table.count, np.int64)  # by how many pods yet to come
+        for pod in pods:
+            self._wanted += filters.eligible(self._state, as_newcomer(pod))
         # The room of a node on which a pod is preempting belongs to that pod.
         self._open = self._sim.table.everywhere.copy()
         self._open[[node for _, node in self._state.nominated]] = False
 
     def find(self, pod: Pod, not_on: Mask) -> Room | Blocked:
+        self._wanted -= filters.eligible(self._state, as_newcomer(pod))
         size = self._state.vector(pod.requests)
         if isinstance(nodes := self._large_enough(pod, size), Blocked):
             return nodes
@@ -193,7 +197,8 @@ class RoomSearch:
         targets, barred = dict[Pod, int](), rivals.around(node) | self._kept_clear(pod)
         with sim.fork() as fork:
             for giver in lead.pods:
-                if (target := self._givers.tightest_place(giver, barred, self._taken)) is None:
+                target = self._givers.tightest_place(giver, barred, self._taken, self._wanted > 0)
+                if target is None:
                     return [*targets, giver]
                 targets[giver] = target
                 sim.suppose(giver, target)
