@@ -220,7 +220,7 @@ def test_a_cleared_node_is_not_refilled_when_its_job_ends(w):
 def two_rooms_to_make(w):
     """The scheduler likes n3 best, until the old pod of n1 or n2 stops."""
     w.nodes("n1", "n2")
-    w.node("n3", cpu=16)
+    w.node("n3", cpu=16, memory=64)
     w.deployment("a", ["n1"], cpu=2, memory=8)
     w.deployment("b", ["n2"], cpu=2, memory=8)
     w.pod("fixed", "n3", cpu=0.1)
