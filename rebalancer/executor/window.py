@@ -166,7 +166,7 @@ class Window:
         return dataclasses.replace(snapshot, pods=pods)
 
     async def _launch(self, move: Move) -> None:
-        if not (move.placement.pin or await self._await_pinned_pods()):
+        if move.placement.awaits_pins and not await self._await_pinned_pods():
             self._stale = True
             await self._driver.think(partial(self._planner.ended, move, False))
             return
@@ -193,8 +193,7 @@ class Window:
             self._stale = True
 
     async def _await_pinned_pods(self) -> bool:
-        """An unpinned move's prediction counts on their room. False if one is not where it was
-        expected."""
+        """False if one is not where it was expected."""
         flights = [self._flights[uid] for uid in self._imagined]
         while any(flight.phase is Phase.BINDING for flight in flights):
             await self._driver.wait()

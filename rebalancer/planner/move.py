@@ -45,6 +45,7 @@ class Placement(Data, frozen=True):
     steering: NodeSet = NodeSet()  # the nodes that must carry a steering taint meanwhile
     holds: NodeSet = NodeSet()  # and those that must carry a hold
     pin: tuple[str, ...] = ()  # the only nodes that it may be bound to, the best first
+    awaits_pins: bool = True  # it starts only once the pinned pods under way are bound
     node_wait: float = 0  # seconds for which the replacement may be Pending, until a node joins
     tries: int = 1  # how many new pods a surge may make
     sought: NodeSet | None = None  # while tries are left, only a pod on one of these is kept

@@ -59,6 +59,7 @@ def complete(summary: MoveSummary, proposal: Proposal) -> Move:
             steering=nodes(sim.tainted & ~sim.draining),
             holds=nodes(sim.draining & facts.policy.methods.steer),
             pin=(summary.target,) if summary.pinned else (),
+            awaits_pins=landing.awaits_pins if landing else True,
             node_wait=_NODE_WAIT * proposal.awaits_node,
             tries=summary.tries,
             sought=nodes(landing.sought) if landing and landing.sought is not None else None,

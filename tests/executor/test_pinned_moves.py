@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from rebalancer.executor.results import Outcome
 from rebalancer.policy.schema import Limits
 from testbed import pins, runs
+from testbed.placement import avoids
 from testbed.proxy import FaultProxy
 
 ONE_BY_ONE = replace(runs.SYSTEM_POOL, limits=Limits(in_flight=1))
@@ -56,10 +57,11 @@ def test_surges_evictions_and_a_slow_statefulset_land_on_their_target(cluster):
     assert all("the rebalancer is choosing this pod's node" in message for message in told)
 
 
-def test_pinned_moves_start_together_and_an_unpinned_one_waits_for_their_pods(cluster):
+@pytest.mark.parametrize("rules", [{}, avoids("z-free", hard=False)], ids=["plain", "with rules"])
+def test_moves_start_beside_pinned_ones_unless_they_have_rules_about_other_pods(cluster, rules):
     world = runs.with_system_pool()
     world.node("spare", cpu=2, labels={"spare": "yes"})
-    world.deployment("z-free", on=["system"], cpu=0.05, nodeSelector={"spare": "yes"})
+    world.deployment("z-free", on=["system"], cpu=0.05, nodeSelector={"spare": "yes"}, **rules)
     load(cluster, "a", "b", "c", world=world)
     seen = []
     observer = runs.watching(
@@ -70,8 +72,8 @@ def test_pinned_moves_start_together_and_an_unpinned_one_waits_for_their_pods(cl
 
     assert_clean(cluster, runs.run(cluster, policy, observer=observer))
 
-    pinned = [("started", True)] * 3 + [("landed", True)] * 3
-    assert seen == [*pinned, ("started", False), ("landed", False)]
+    landed_before = [("landed", True)] * 3 * bool(rules)
+    assert seen[: seen.index(("started", False))] == [("started", True)] * 3 + landed_before
 
 
 def test_workloads_whose_names_share_58_characters_take_turns(cluster):

@@ -82,3 +82,21 @@ def test_a_move_waits_while_a_pin_that_would_catch_its_pod_is_unbound():
     assert planner.next_move() is None
     planner.rebound(first, structs.replace(imagined, uid="real"))
     assert planner.next_move().placement.pin == ("n2",)
+
+
+@pytest.mark.parametrize(("cpu", "pinned"), [(0.5, False), (2, True)])
+def test_a_pod_is_pinned_if_the_target_of_an_unbound_pin_would_wrongly_tempt_it(cpu, pinned):
+    w = World()
+    w.node("old", cpu=8, taints=["retired=yes"])
+    w.node("home", labels={"role": "home"})
+    w.node("other")
+    w.deployment("a", ["old"], cpu=3)
+    w.deployment("b", ["old"], cpu=cpu)
+    rule = {"nodes": "role=home", "homeOf": ["apps"], "podSelector": "app=a"}
+    planner = Planner(policy_of({"pools": {"rules": [rule]}}), Request(), w.now)
+    planner.observe(with_pins(w), w.now)
+    first = planner.next_move()
+    assert (first.target, first.pinned) == ("home", True)
+    planner.landed(first, planner.imagine(first, "home"))
+    second = planner.next_move()
+    assert (second.target, second.pinned, second.placement.awaits_pins) == ("other", pinned, False)

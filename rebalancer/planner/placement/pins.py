@@ -5,6 +5,7 @@ from rebalancer.planner.eligibility.candidate import Candidate
 from rebalancer.planner.placement.proposal import Landing
 from rebalancer.planner.plan import MoveSummary, Refusal
 from rebalancer.planner.reasons import Reason
+from rebalancer.planner.simulation import Simulation
 from rebalancer.scheduler.nodes import Mask
 from rebalancer.scheduler.predict import Prediction, among
 from rebalancer.words import count
@@ -24,6 +25,14 @@ def is_key_taken(candidate: Candidate) -> bool:
     return pin_key(candidate.pod, candidate.workload.owner.kind) in unbound.values()
 
 
+def awaited(sim: Simulation) -> Mask:
+    """The targets of pinned pods that are yet to be bound, which look emptier than they will be."""
+    flight = sim.flight
+    if not flight.unbound:
+        return sim.table.nowhere
+    return sim.table.named(flight.moves[u].move.target for u in flight.unbound if u in flight.moves)
+
+
 def pin(candidate: Candidate, prediction: Prediction, nodes: Mask, tainted: Mask) -> Landing:
     """To the one of these nodes that the scheduler would like best."""
     only = candidate.sim.table.nowhere.copy()
@@ -32,7 +41,7 @@ def pin(candidate: Candidate, prediction: Prediction, nodes: Mask, tainted: Mask
     only[
         target := int(choices[0] if single else among(nodes, prediction.totals(tainted)).argmax())
     ] = True
-    return Landing(target, only, tainted, pinned=True)
+    return Landing(target, only, tainted, pinned=True, awaits_pins=False)
 
 
 def what_pins_would_gain(moves: list[MoveSummary], refusals: list[Refusal]) -> str:

@@ -86,6 +86,8 @@ class Placer:
             return None
         tainted = sim.tainted | (cost.idle & sim.facts.taintable)
         likely = feasible(sim.state, cost.replacement) & ~tainted
+        if np.count_nonzero(pins.awaited(sim) & cost.eligible & ~likely):
+            return None
         acceptable = wanted & runnable(sim, cost.pod)
         if np.count_nonzero(likely & ~(acceptable & memory_room(sim, cost.pod))):
             return None
@@ -94,7 +96,7 @@ class Placer:
             cost.siblings
         ):
             return None
-        landing = Landing(likeliest, likely, tainted)
+        landing = Landing(likeliest, likely, tainted, awaits_pins=False)
         if not sim.forked and (pins.is_key_taken(candidate) or self._is_too_bold(way, landing)):
             return Wait()
         return Proposal(candidate, why, way.method, landing, acceptable)
@@ -186,9 +188,12 @@ class Placer:
         """Unless the scheduler would choose as well by itself."""
         sim = self._sim
         best = cost.best(ideal(good) if ideal else good)
+        tempting = pins.awaited(sim) & cost.eligible
         likely = taints.unaided(prediction, best, good, tainted)
-        if likely is not None and self._opening(cost, good) is None:
-            return Landing(prediction.draw(tainted, sim.progress.moves[()]), likely, tainted)
+        misled = np.count_nonzero(tempting & ~good) or self._opening(cost, good) is not None
+        if likely is not None and not misled:
+            target = prediction.draw(tainted, sim.progress.moves[()])
+            return Landing(target, likely | tempting, tainted, awaits_pins=cost.minds_neighbours)
         if (reserved := sim.reservations.get(cost.pod)) is not None and best[reserved]:
             best = sim.table.named([sim.table.names[reserved]])
         elif self.caution.nodes and (calm := best & ~sim.table.named(self.caution.nodes)).any():

@@ -18,6 +18,7 @@ class Landing:
     tries: int = 1  # how many new pods may be made, until one lands on a node of `sought`
     sought: Mask | None = None
     pinned: bool = False
+    awaits_pins: bool = True  # it holds only once the pinned pods under way are bound
 
 
 @dataclass(slots=True)
