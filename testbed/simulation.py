@@ -81,15 +81,17 @@ def play(
     most_surges: float = math.inf,
     lasts: Lasts | None = None,
     interrupted: float | None = None,
+    cordoned: str = "",
 ) -> Played:
     """With `waves`, the run meets its deadline once it has waited for its moves that many times.
 
-    A run that is `interrupted` after that many seconds cuts its moves short.
+    A run that is `interrupted` after that many seconds cuts its moves short. Someone begins to
+    drain the node `cordoned` when the run first waits for its moves.
     """
     planner = Planner(policy, request or Request(), now)
     random = Random(f"{seed} {now}")
     cut = None if interrupted is None else now + timedelta(seconds=interrupted)
-    faults = meddle, start, binds, lasts, cut
+    faults = meddle, start, binds, lasts, cut, cordoned
     return _Cluster(snapshot, now, planner, random, *faults, waves, most_surges).play()
 
 
@@ -148,6 +150,7 @@ class _Cluster:
     binds: Callable[[Pod], bool]  # whether the scheduler takes a Pending pod that fits
     lasts: Lasts | None
     cut: datetime | None
+    cordoned: str
     waves: int | None
     most_surges: Any
 
@@ -232,6 +235,10 @@ class _Cluster:
         self.due = [step for step in self.due if step[0] > self.now]
         if not self.due:
             self.between.append(self._look())
+        if node := not self.waits and self.snapshot.nodes.get(self.cordoned):
+            node = replace(node, spec=replace(node.spec, unschedulable=True))
+            self._change(nodes=self.snapshot.nodes | {node.name: node})
+            self.ledger.look_again()
         self.waits += 1
         if self.waits == self.waves:
             self.ledger.stop(Ending.DEADLINE, "its deadline has passed")

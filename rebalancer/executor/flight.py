@@ -43,6 +43,7 @@ class Flight:
         self.verdict: Verdict | None = None
         self.skip: Skip | None = None
         self.trouble: Trouble | None = None  # why the replacement did not prove itself
+        self.proved = False  # a scale-down can end a move well before its soak is over
         self.excused = False  # a bad landing is the fault of another of our moves, or of pins
         self.given_up = False  # the planner no longer counts on it, though it has yet to end
         self.drift = ""  # how a new pod differs from the old one
@@ -51,6 +52,7 @@ class Flight:
     def advance(self, phase: Phase) -> None:
         if phase > self.phase:
             self.phase = phase
+            self.proved |= phase is Phase.PROVEN
             for listener in self.listeners:
                 listener(self)
 

@@ -14,6 +14,7 @@ from rebalancer.executor.flight import Phase, Skip
 from rebalancer.executor.lineage import Lineage
 from rebalancer.executor.mover import Mover
 from rebalancer.executor.pods import detach
+from rebalancer.executor.probation import Probation
 from rebalancer.executor.results import Ending, Outcome
 from rebalancer.executor.rights import turn_off
 from rebalancer.planner.reasons import Blocked, Reason
@@ -92,12 +93,17 @@ class Surge(Mover):
             probation = detached.probation = self._put_on_probation(new)
             detached.surely_replaced = True
             if not brief:
-                detached.on_covered = lambda: self._trust(probation)
+                detached.on_covered = lambda: self._trust_if_lasted(probation)
             # A pod that is already Ready is kept wherever it is: it has cost its start.
             if flight.miss and not (self._live.pod(new) or new).ready:
                 failed = flight.miss_is_failure and not detached.lineage.overtaken
                 return await detached.undo(flight.miss, failed=failed)
         return await detached.conclude(deadline - anyio.current_time())
+
+    def _trust_if_lasted(self, probation: Probation) -> None:
+        """After a scale-down, the other pods cover the old one whatever becomes of the new."""
+        if probation.has_lasted(self._soak):
+            self._trust(probation)
 
     async def _await_landing(self, detached: Detached, deadline: float) -> Pod | None:
         lineage, new = detached.lineage, None

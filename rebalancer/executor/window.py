@@ -22,7 +22,7 @@ from rebalancer.executor.pace import Pace
 from rebalancer.executor.results import Outcome
 from rebalancer.executor.review import WATCHED_FOR, note_shortfall, reviewed
 from rebalancer.planner.move import Caution, Move
-from rebalancer.planner.plan import HandOver, Hold
+from rebalancer.planner.plan import HandOver, Hold, Method
 from rebalancer.planner.planner import Planner, in_flight
 from rebalancer.planner.reasons import Blocked, Reason
 
@@ -129,7 +129,8 @@ class Window:
         """Someone else's drain does not wait for a place in a window full of lesser moves."""
         flights = self._flights.values()
         urgent = [flight for flight in flights if flight.move.urgent]
-        if not self._pace.has_room(urgent, most, self._driver.most_surges):
+        lesser = sum(f.move.method is Method.SURGE and not f.move.urgent for f in flights)
+        if not self._pace.has_room(urgent, most, self._driver.most_surges - lesser):
             return False
         if self._stale:
             await self._observe()
@@ -221,7 +222,8 @@ class Window:
             if flight.given_up:
                 self._stale |= made
             else:
-                await self._driver.think(partial(self._planner.ended, flight.move, made))
+                report = partial(self._planner.ended, flight.move, made, flight.proved)
+                await self._driver.think(report)
             if outcome is Outcome.DONE:
                 self._left.add(flight.move.source)
             else:

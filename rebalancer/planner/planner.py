@@ -111,8 +111,11 @@ class Planner:
             progress.arrivals[new.uid] = progress.arrivals.pop(one.new.uid)
             self._sim.rebind(one, replace(new, ready=True, phase="Running", deleting=None))
 
-    def ended(self, move: MoveSummary, made: bool) -> None:
-        """`made`: the old pod has gone. If not, `skip` its workload or `observe` again."""
+    def ended(self, move: MoveSummary, made: bool, proved: bool = True) -> None:
+        """`made`: the old pod has gone. If not, `skip` its workload or `observe` again.
+
+        `proved`: its replacement, if it has one, has lasted its soak.
+        """
         self._suspend()
         self._unbound.pop(move.uid, None)
         if (one := self._under_way.get(move.uid)) is None:
@@ -121,7 +124,7 @@ class Planner:
         if made and move.wave > self._progress.waves:
             self._progress.waves = move.wave
             self._sim.drop_steering_taints()
-        if made and move.target:  # with no replacement, nothing has been proved
+        if made and proved and move.target:
             self._progress.proven.add(move.workload)
         self._sim.end(one, made=made)
 

@@ -71,9 +71,10 @@ def busy_world(random, kinds):
         strategy = random.choice((runs.EVICTS, "RollingUpdate"))
         world.deployment("crashes", on=["spare", "spare"], strategy=strategy, annotations=soak)
     if "pending" in kinds:
-        world.node("wanted", pool="special", cpu=2)
-        world.deployment("in-the-way", on=["wanted"], cpu=0.8)
-        world.deployment("waits", on=[None], cpu=1.95, nodeSelector={HOST: "wanted"})
+        world.node("wanted", pool="special", cpu=2, taints=["special:NoSchedule"])
+        allowed = {"tolerations": [{"key": "special", "operator": "Exists"}]}
+        world.deployment("in-the-way", on=["wanted"], cpu=0.8, **allowed)
+        world.deployment("waits", on=[None], cpu=1.5, nodeSelector={HOST: "wanted"}, **allowed)
     if "held drain" in kinds:
         world.node("cordoned", pool="upgraded", cordoned=True)
         world.deployment("holds-up", on=["cordoned"])
@@ -169,9 +170,10 @@ def test_faults_cause_no_outage_and_the_next_run_leaves_nothing_behind(cluster, 
 
     assert calm.exit_code == 0, calm.why
     used = {pod["spec"].get("nodeName") for pod in cluster.pods()}
-    assert not used & {"tainted", "cordoned"}, "\n".join(map(str, calm.remaining.refusals))
+    refusals = "\n".join(map(str, calm.remaining.refusals))
+    assert not used & {"tainted", "cordoned"}, refusals
     if "pending" in kinds:
-        assert cluster.homes("waits") == ["wanted"]
+        assert cluster.homes("waits") == ["wanted"], refusals
     if "pins" in kinds:
         assert pins.stored(cluster) == {}
     held = {f"taint {hold.node}" for hold in calm.remaining.freed}

@@ -262,3 +262,22 @@ def test_where_a_pod_cannot_be_detached_no_original_is_taken_for_its_replacement
 
     assert (result.exit_code, runs.outcomes(result)) == (1, {"web": [Outcome.UNDONE]})
     assert not any(map(runs.is_setting_cost, proxy.calls))
+
+
+def test_a_scale_down_in_the_soak_does_not_spare_the_next_pod_its_soak(cluster):
+    world = runs.with_tainted_node()
+    world.deployment("surges", on=["old"] * 3)
+    world.deployment("evicts", on=["old"] * 3, strategy=runs.EVICTS)
+    cluster.load(world)
+    cluster.kubelets.start_delay, shrunk = 1.5, set()
+
+    def shrink(move, node):
+        if (app := move.workload.rpartition("/")[2]) not in shrunk:
+            shrunk.add(app)
+            cluster.api.patch(world.get("Deployment", app), {"spec": {"replicas": 2}})
+
+    result = runs.run(cluster, runs.limited(soak=1), observer=runs.watching(move_landed=shrink))
+
+    for app in ("surges", "evicts"):
+        done = [one for one in runs.by_app(result)[app] if one.outcome is Outcome.DONE]
+        assert [one.move.soak for one in done] == [1, 1, 0]

@@ -86,6 +86,7 @@ def three_runs(seed):
             meddle=faults.meddle,
             binds=lambda pod: random.random() < 0.8,
             interrupted=interrupted,
+            cordoned=random.choice(faults.nodes) if random.random() < 0.2 else "",
         )
         runs.append(run)
         snapshot, now = run.snapshot, run.now + timedelta(seconds=random.choice((1, 1, 600)))
@@ -101,7 +102,7 @@ def serving(snapshot, lasts=lambda pod: math.inf):
 def test_faults_cause_no_outage_and_leave_nothing_behind(seed):
     before, faults, plan, runs = three_runs(seed)
 
-    assert len(runs[0].moves) <= len(plan.moves)
+    assert Counter(m.workload for m in runs[0].moves) <= Counter(m.workload for m in plan.moves)
     for run in runs:
         assert not run.outages
         assert serving(before) <= serving(run.snapshot, faults.lasts)

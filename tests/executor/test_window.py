@@ -158,3 +158,19 @@ def test_clearing_away_a_failed_pod_does_not_spare_its_workload_the_soak():
 
     for moves in (result.plan.moves, result.run.moves):
         assert [(bool(move.target), move.soak) for move in moves] == [(False, 0), (True, 60)]
+
+
+@pytest.mark.parametrize(("most_surges", "detached"), [(1000, 6), (3, 3)])
+def test_a_drain_goes_past_a_full_window_but_not_past_what_can_be_undone(most_surges, detached):
+    world = crowd(6)
+    world.node("drained", pool="other")
+    for app in ("a", "b", "c"):
+        world.deployment(app, on=["drained"])
+        world.pdb(app, minAvailable=1)
+
+    options = {"start": lambda pod: (2, None), "most_surges": most_surges, "cordoned": "drained"}
+    run = play(world.snapshot(), runs.limited(), world.now, **options)
+
+    early = [move for move in run.moves if run.times[move.uid][Phase.STARTING] < 60]
+    assert len(early) == detached
+    assert sum(move.goal == "drain" for move in run.moves) == 3
