@@ -115,6 +115,10 @@ def lose_a_node(cluster, proxy, world, random):
 
 
 def mend(cluster, broken):
+    """As an operator would. A node that our drain has cordoned would pause its pool."""
+    for node in ("tainted", "spare"):
+        with suppress(ApiError):
+            cluster.api.patch(f"/api/v1/nodes/{node}", {"spec": {"unschedulable": False}})
     nodes = set(broken)
     broken.clear()
     cluster.settle(quiet=0.3)

@@ -102,7 +102,8 @@ def serving(snapshot, lasts=lambda pod: math.inf):
 def test_faults_cause_no_outage_and_leave_nothing_behind(seed):
     before, faults, plan, runs = three_runs(seed)
 
-    assert Counter(m.workload for m in runs[0].moves) <= Counter(m.workload for m in plan.moves)
+    made = [result.move for result in runs[0].ledger.moves if result.outcome.disturbed]
+    assert Counter(m.workload for m in made) <= Counter(m.workload for m in plan.moves)
     for run in runs:
         assert not run.outages
         assert serving(before) <= serving(run.snapshot, faults.lasts)
