@@ -49,6 +49,7 @@ def parse() -> argparse.Namespace:
         default=10,
         help="of each phase of watch, and between the descheduler's cycles",
     )
+    parser.add_argument("--moves", type=_positive, default=20, help="of each run; default: 20")
     parser.add_argument("--seed", type=int, default=1, help="of the clusters")
     return parser.parse_args()
 

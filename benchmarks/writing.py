@@ -13,7 +13,6 @@ from testbed.cluster import REBALANCER, Cluster, running_cluster
 from testbed.monitoring import fetch, free_address, total
 
 COMMANDS = ("run", "history", "cleanup", "pins", "watch")
-_MOVES = "--max-moves=20"
 _CHANGES_A_SECOND = 200
 
 
@@ -21,7 +20,7 @@ def time_writing(name: str, objects: Iterable[Obj], options: Namespace) -> None:
     with running_cluster() as cluster:
         cluster.load(stored := list(objects))
         section = Section(name, 1, cluster.environment())  # once: each run changes the cluster
-        saved = cluster.plane.dir / "plan.json"
+        saved, moves = cluster.plane.dir / "plan.json", f"--max-moves={options.moves}"
 
         def rebalancer(line: str) -> list[str | Path]:
             return [REBALANCER, *(saved if word == "FILE" else word for word in line.split())]
@@ -32,9 +31,9 @@ def time_writing(name: str, objects: Iterable[Obj], options: Namespace) -> None:
                 section.time(f"`{line} -o {form}`", rebalancer(f"{line} -o {form}"))
 
         def save_plan() -> None:
-            saved.write_text(section.output_of(rebalancer(f"plan {_MOVES} -o json")))
+            saved.write_text(section.output_of(rebalancer(f"plan {moves} -o json")))
 
-        time_each(f"run --yes {_MOVES}")
+        time_each(f"run --yes {moves}")
         time_each("run --plan FILE", before=save_plan)
         time_each("history")
         time_each("cleanup --yes")
@@ -44,17 +43,19 @@ def time_writing(name: str, objects: Iterable[Obj], options: Namespace) -> None:
             section.output_of(rebalancer("pins uninstall --yes"))
         if "watch" in options.commands:
             agents = [o for o in stored if o["kind"] == "Pod" and _never_moves(o)]
-            _time_watch(cluster, section, agents, options.seconds)
+            _time_watch(cluster, section, agents, moves, options.seconds)
 
 
 def _never_moves(pod: Obj) -> bool:
     return pod["metadata"]["ownerReferences"][0]["kind"] == "DaemonSet"
 
 
-def _time_watch(cluster: Cluster, section: Section, pods: list[Obj], seconds: int) -> None:
+def _time_watch(
+    cluster: Cluster, section: Section, pods: list[Obj], moves: str, seconds: int
+) -> None:
     address, probes = free_address(), []
     watch = cluster.start_rebalancer(
-        "watch", "--interval=1h", _MOVES, "--listen", address, stderr=subprocess.DEVNULL
+        "watch", "--interval=1h", moves, "--listen", address, stderr=subprocess.DEVNULL
     )
 
     def probe() -> None:
@@ -90,6 +91,6 @@ def _time_watch(cluster: Cluster, section: Section, pods: list[Obj], seconds: in
         note += f"; slowest probe {max(probes):.2f} s" if probes else ""
         section.row(f"`watch`: {what}", Cost(wall, cpu, peak_kib(watch.pid)), note)
 
-    measure(f"start, and a run with {_MOVES}", lambda: cluster.wait_for(has_run, 900))
+    measure(f"start, and a run with {moves}", lambda: cluster.wait_for(has_run, 900))
     measure("idle", lambda: time.sleep(seconds))
     measure(f"{_CHANGES_A_SECOND * seconds:,} pod changes, {_CHANGES_A_SECOND} a second", churn)

@@ -21,7 +21,7 @@ def table_from(module, flags):
 
 @pytest.mark.live
 def test_every_command_gets_a_row():
-    flags = "--nodes 10 --shapes pack --formats json --seconds 1 --real-size"
+    flags = "--nodes 10 --shapes pack --formats json --seconds 1 --moves 2 --real-size"
     rows = table_from("benchmarks", flags)
     timed = [row["Command"].lstrip("`") for row in rows if float(row["Wall, s"]) > 0]
     wanted = ["plan", "audit", "explain node/", "explain pod/", "drain", "snapshot", "run --yes"]
