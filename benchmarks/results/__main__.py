@@ -25,15 +25,20 @@ def parse() -> argparse.Namespace:
     add("--seeds", nargs="+", type=int, default=[1], metavar="N", help="default: 1")
     add("--pins", action="store_true", help="run `rebalancer pins install` first")
     add("--descheduler", type=binary, metavar="PATH", help="measure this binary too")
+    add("--kubectl", action="store_true", help="measure `kubectl drain` too, where it applies")
+    add("--peers-only", action="store_true", help="leave the rebalancer out")
     options = parser.parse_args()
     if unknown := [name for name in options.scenarios if name not in SCENARIOS]:
         parser.error(f"there is no scenario {unknown[0]!r}: use {', '.join(SCENARIOS)}")
+    if options.peers_only and not (options.descheduler or options.kubectl):
+        parser.error("--peers-only needs --descheduler or --kubectl")
     return options
 
 
 def main() -> None:
     options = parse()
-    contenders: list[Contender] = [Rebalancer(options.pins), KubectlDrain()]
+    contenders: list[Contender] = [] if options.peers_only else [Rebalancer(options.pins)]
+    contenders += [KubectlDrain()] if options.kubectl else []
     contenders += [Descheduler(options.descheduler)] if options.descheduler else []
     print(header(), flush=True)
     with running_cluster() as cluster:
