@@ -13,8 +13,8 @@ from msgspec.structs import replace
 
 from rebalancer.cluster.pods import Pod
 from rebalancer.planner.plan import MoveSummary
-from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.scheduler.predict import Scheduler
+from rebalancer.scheduler.replacement import Replacement
 from rebalancer.scheduler.state import ClusterState
 from testbed.timeline import Timeline
 from testbed.world import World
@@ -78,7 +78,7 @@ class JobQueue(Timeline):
     def _schedule(self) -> None:
         for pod in self._waiting():
             state = ClusterState(self.snapshot)
-            prediction = Scheduler(state).predict(Newcomer(pod.namespace, pod.labels, pod.spec))
+            prediction = Scheduler(state).predict(Replacement(pod.namespace, pod.labels, pod.spec))
             if nodes := state.table.names_of(prediction.likely(state.avoided)):
                 bound = replace(pod, node=self.random.choice(nodes), phase="Running", ready=True)
                 self._put("pods", (pod.namespace, pod.name), bound)

@@ -37,7 +37,7 @@ from rebalancer.planner.planner import Planner
 from rebalancer.planner.request import Request
 from rebalancer.policy.schema import Policy
 from rebalancer.scheduler.filters import feasible
-from rebalancer.scheduler.newcomer import Newcomer
+from rebalancer.scheduler.replacement import Replacement
 from rebalancer.scheduler.state import ClusterState
 
 WAVE = timedelta(seconds=20)
@@ -299,7 +299,7 @@ class _Cluster:
         """As the scheduler would: each goes to a node that passes every filter, if one does."""
         state, waiting = ClusterState(self._look()), []
         for pod in pods:
-            nodes = feasible(state, Newcomer(pod.namespace, pod.labels, pod.spec)).nonzero()[0]
+            nodes = feasible(state, Replacement(pod.namespace, pod.labels, pod.spec)).nonzero()[0]
             if not (len(nodes) and self.binds(pod)):
                 waiting.append(pod)
                 continue

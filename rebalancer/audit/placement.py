@@ -7,7 +7,7 @@ from rebalancer.cluster.pods import Pod
 from rebalancer.planner.simulation import Simulation
 from rebalancer.scheduler import filters
 from rebalancer.scheduler.census import Presence
-from rebalancer.scheduler.newcomer import Newcomer
+from rebalancer.scheduler.replacement import Replacement
 
 _BEST, _EXAMPLES = 5, 3
 
@@ -18,7 +18,7 @@ def placement_of(sim: Simulation, pod: Pod) -> Placement:
     if not pod.node:
         spreads = workload.controller if workload.kind != "DaemonSet" else None
         selector = spreads.selector if spreads else ()
-        return _placement(sim, Newcomer(pod.namespace, pod.labels, pod.spec, selector), None)
+        return _placement(sim, Replacement(pod.namespace, pod.labels, pod.spec, selector), None)
     node = sim.node_of(pod)
     # A StatefulSet's new pod has the old one's name, so it waits until that has gone.
     leaves = None if workload.controller_kind == "StatefulSet" else Presence.TERMINATING
@@ -30,7 +30,7 @@ def fits_elsewhere(placement: Placement) -> bool:
     return any(not candidate.current for candidate in placement.best)
 
 
-def _placement(sim: Simulation, pod: Newcomer, current: int | None) -> Placement:
+def _placement(sim: Simulation, pod: Replacement, current: int | None) -> Placement:
     table, left = sim.table, sim.table.everywhere
     verdicts, rejections = filters.verdicts(sim.state, pod), []
     for complaint, count in filters.tally(verdicts, left).items():

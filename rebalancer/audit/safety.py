@@ -173,12 +173,12 @@ class _Judge:
         displaced.sort(key=lambda w: -sum(survey.new_pod(w).spec.requests.values()))
         for workload in displaced:
             homes = self._homes(workload, offers)
-            newcomer = replace(survey.new_pod(workload), spec=self._spec(workload, offers))
+            replacement = replace(survey.new_pod(workload), spec=self._spec(workload, offers))
             for pod in workload.pods:
                 if (node := self._table.index.get(pod.node)) is None or homes[node]:
                     continue
                 # Its room stays taken, as the fix that frees it may be applied last or never.
-                fitting = (filters.feasible(state, newcomer) & homes).nonzero()[0]
+                fitting = (filters.feasible(state, replacement) & homes).nonzero()[0]
                 if not len(fitting):
                     return workload.name
                 state.add(pod, int(fitting[state.requested[0, fitting].argmin()]))

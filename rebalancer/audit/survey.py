@@ -31,8 +31,8 @@ from rebalancer.planner.request import Request
 from rebalancer.planner.simulation import Simulation
 from rebalancer.policy.schema import Goal, Policy
 from rebalancer.scheduler.admission import NODE_SELECTOR, OPENSHIFT_NODE_SELECTOR, Admission
-from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.scheduler.nodes import Ints, Mask, NodeTable
+from rebalancer.scheduler.replacement import Replacement
 from rebalancer.scheduler.volumes import bound_volume, reach
 
 
@@ -78,7 +78,7 @@ class Survey:
         self.on_node = dict(zip(table.names, self._state.residents, strict=True))
         self._sets: dict[tuple[int, ...], frozenset[str]] = {}
         self._plans: dict[Goal, Plan] = {}
-        self._new_pods: dict[Workload, Newcomer] = {}
+        self._new_pods: dict[Workload, Replacement] = {}
         # The taints that come and go with a node's health say nothing of how it was set up.
         hard = table.untolerated((), hard=True)
         self._passing = tuple(
@@ -249,14 +249,14 @@ class Survey:
         found = filter(self.is_patchable, self.in_namespace.get(namespace, []))
         return [workload for workload in found if daemon_sets or workload.kind != "DaemonSet"]
 
-    def new_pod(self, workload: Workload) -> Newcomer:
+    def new_pod(self, workload: Workload) -> Replacement:
         """The next pod that it would get."""
         if (known := self._new_pods.get(workload)) is None:
             if workload.pods:
                 known = self._admission.replacement(workload.pods[0], workload)
             else:
                 spec, refused = self._admission.admit(workload.namespace, template_of(workload))
-                known = Newcomer(workload.namespace, {}, spec, refused=refused)
+                known = Replacement(workload.namespace, {}, spec, refused=refused)
             self._new_pods[workload] = known
         return known
 

@@ -90,11 +90,11 @@ def is_scratch(spec: PodSpec, volume: Volume) -> bool:
     return not data_paths(spec, volume)
 
 
-def data_paths(spec: PodSpec, volume: Volume, *, if_unsure: bool = True) -> list[str]:
+def data_paths(spec: PodSpec, volume: Volume) -> list[str]:
     """Where the pod writes to this emptyDir what a new pod may not get back.
 
     A disk-backed volume needs evidence of scratch to be left out. One in memory is seldom meant
-    to last, so it needs evidence of data to be counted, as does any volume without `if_unsure`.
+    to last, so it needs evidence of data to be counted.
     """
     uses = [
         _Use(container, mount, not init or container.restart_policy == "Always")
@@ -108,7 +108,7 @@ def data_paths(spec: PodSpec, volume: Volume, *, if_unsure: bool = True) -> list
     for use in uses:
         if use.running and not use.mount.read_only:
             sign = _weigh(spec, use, uses)
-            if sign is _Sign.DATA or (sign is _Sign.NONE and if_unsure and not in_memory):
+            if sign is _Sign.DATA or (sign is _Sign.NONE and not in_memory):
                 lost.append(use.mount.mount_path)
     return list(dict.fromkeys(lost))
 

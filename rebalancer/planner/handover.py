@@ -21,8 +21,10 @@ def is_handed_over(sim: Simulation, pod: Pod) -> bool:
     users = [b for other in workload.pods for b in sim.facts.budgets(other) if not is_temporary(b)]
     if workload.replicas < 2 or not can_hand_over(workload, users):
         return False
-    newcomer = sim.replacement(pod)
-    if any((f.cost & eligible(sim.state, newcomer)).any() for f in pool_violations(sim, newcomer)):
+    replacement = sim.replacement(pod)
+    if any(
+        (f.cost & eligible(sim.state, replacement)).any() for f in pool_violations(sim, replacement)
+    ):
         return False  # the autoscaler would not steer it
     # A PDB that took in anyone else's pods could overlap theirs.
     selected = sim.state.census.nodes(

@@ -21,9 +21,9 @@ from rebalancer.planner.readings import Readings
 from rebalancer.planner.reservations import Reservations
 from rebalancer.policy.schema import Mode
 from rebalancer.scheduler.census import Presence
-from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.scheduler.nodes import Ints, Mask, without
 from rebalancer.scheduler.predict import Scheduler
+from rebalancer.scheduler.replacement import Replacement
 from rebalancer.scheduler.state import ClusterState
 
 
@@ -67,8 +67,8 @@ class Simulation:
         self.leave_to_autoscaler(self.table.nowhere)
         self.supposed: set[str] = set()  # uids of the pods that exist only in a fork
         self._undo: list[Callable[[], None]] | None = None
-        self._replacements: dict[Pod, Newcomer] = {}
-        self._sizes: dict[Newcomer, Ints] = {}
+        self._replacements: dict[Pod, Replacement] = {}
+        self._sizes: dict[Replacement, Ints] = {}
         self._serving: dict[Workload, int] = {}
         self._shaky: dict[tuple[Workload, float], list[Pod]] = {}
         self._homes: dict[Workload, Ints] = {}
@@ -149,7 +149,7 @@ class Simulation:
     def node_of(self, pod: Pod) -> int:
         return self.table.index[pod.node]
 
-    def replacement(self, pod: Pod) -> Newcomer:
+    def replacement(self, pod: Pod) -> Replacement:
         """Like replicas share one, so it can be the key of what is worked out for them all."""
         if (found := self._replacements.get(pod)) is None:
             like = self.facts.exemplar(pod)

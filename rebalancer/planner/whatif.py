@@ -118,16 +118,18 @@ def _reschedule(
     fates: dict[str, list[str]] = defaultdict(list)
     started = 0
     for turn, pod in enumerate(homeless):
-        newcomer, node = admission.replacement(pod, workloads.of(pod)), None
+        replacement, node = admission.replacement(pod, workloads.of(pod)), None
         if pod.node and not pod.owner:
             fates[_LOST].append(f"{pod.namespace}/{pod.name}")
             continue
-        doubt = scheduler.doubt(newcomer)
-        if not (doubt or newcomer.refused) and len((guess := scheduler.predict(newcomer)).nodes):
+        doubt = scheduler.doubt(replacement)
+        if not (doubt or replacement.refused) and len(
+            (guess := scheduler.predict(replacement)).nodes
+        ):
             node = guess.draw(state.avoided, turn)
         wire = pod.as_wire()
         wire.spec = structs.replace(
-            newcomer.spec, node_name="" if node is None else state.table.names[node]
+            replacement.spec, node_name="" if node is None else state.table.names[node]
         )
         if node is None:
             if not pod.node:

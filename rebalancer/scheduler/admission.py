@@ -22,7 +22,7 @@ from rebalancer.cluster.selectors import Labels, LabelSelector, Requirement
 from rebalancer.cluster.snapshot import Snapshot
 from rebalancer.cluster.workloads import Workload
 from rebalancer.scheduler.creation import creation_refusal
-from rebalancer.scheduler.newcomer import Newcomer
+from rebalancer.scheduler.replacement import Replacement
 
 NODE_SELECTOR = "scheduler.alpha.kubernetes.io/node-selector"
 OPENSHIFT_NODE_SELECTOR = "openshift.io/node-selector"
@@ -52,7 +52,7 @@ class Admission:
             rules = self._rules[namespace] = self._read_rules(namespace)
         return rules
 
-    def replacement(self, pod: Pod, workload: Workload) -> Newcomer:
+    def replacement(self, pod: Pod, workload: Workload) -> Replacement:
         controller, spec, labels = workload.controller, pod.spec, pod.labels
         if controller and controller.spec.template.spec.containers:
             template = controller.spec.template
@@ -66,7 +66,7 @@ class Admission:
             spec = pod.spec  # it has its sums worked out already
         spreads = controller and workload.controller_kind != "DaemonSet"
         selector = controller.selector if controller and spreads else ()
-        return Newcomer(pod.namespace, labels, spec, selector, refused, pod.annotations)
+        return Replacement(pod.namespace, labels, spec, selector, refused, pod.annotations)
 
     def admit(self, namespace: str, spec: PodSpec) -> tuple[PodSpec, str]:
         """The spec as it would be stored, and why it would be refused, if it would."""

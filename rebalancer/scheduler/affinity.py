@@ -6,12 +6,14 @@ import numpy as np
 
 from rebalancer.cluster.pods import Pod
 from rebalancer.scheduler.census import Presence, Term
-from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.scheduler.nodes import Ints, Mask, Points, least
+from rebalancer.scheduler.replacement import Replacement
 from rebalancer.scheduler.state import ClusterState
 
 
-def encounters(state: ClusterState, pod: Newcomer, up_to: Presence) -> Iterator[tuple[Term, Ints]]:
+def encounters(
+    state: ClusterState, pod: Replacement, up_to: Presence
+) -> Iterator[tuple[Term, Ints]]:
     """The pod's own terms, and others' that select it, each with the other party's nodes.
 
     Its own required affinity is left out: those terms only count together.
@@ -29,7 +31,7 @@ def company(state: ClusterState, term: Term, pod: Pod) -> Ints:
     return tally.take(near.domain) - term.selects(pod.namespace, pod.labels)
 
 
-def conflicts(state: ClusterState, pod: Newcomer, up_to: Presence) -> Ints | None:
+def conflicts(state: ClusterState, pod: Replacement, up_to: Presence) -> Ints | None:
     """By node: the pods that required anti-affinity, of either party, keeps it apart from."""
     total = None
     for term, nodes in encounters(state, pod, up_to):
@@ -39,12 +41,12 @@ def conflicts(state: ClusterState, pod: Newcomer, up_to: Presence) -> Ints | Non
     return total
 
 
-def without_conflict(state: ClusterState, pod: Newcomer) -> Mask | None:
+def without_conflict(state: ClusterState, pod: Replacement) -> Mask | None:
     found = conflicts(state, pod, Presence.TERMINATING)
     return None if found is None else found == 0
 
 
-def affinity_is_skipped(state: ClusterState, pod: Newcomer) -> bool:
+def affinity_is_skipped(state: ClusterState, pod: Replacement) -> bool:
     """The scheduler skips the filter if the pod has no hard term and no bound pod repels it."""
     if any(not term.weight for term in state.census.terms(pod.namespace, pod.spec)):
         return False
@@ -53,7 +55,7 @@ def affinity_is_skipped(state: ClusterState, pod: Newcomer) -> bool:
 
 
 def near_companions(
-    state: ClusterState, pod: Newcomer, up_to: Presence = Presence.TERMINATING
+    state: ClusterState, pod: Replacement, up_to: Presence = Presence.TERMINATING
 ) -> Mask | None:
     terms = [t for t in state.census.terms(pod.namespace, pod.spec) if t.attracts and not t.weight]
     if not terms:
@@ -68,7 +70,7 @@ def near_companions(
     return mask
 
 
-def affinity_score(state: ClusterState, pod: Newcomer, feasible: Mask) -> Points | None:
+def affinity_score(state: ClusterState, pod: Replacement, feasible: Mask) -> Points | None:
     total = None
     for term, others in encounters(state, pod, Presence.TERMINATING):
         # Another pod's required affinity counts 1, and required anti-affinity nothing.

@@ -9,32 +9,32 @@ import numpy as np
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.quantities import PODS
 from rebalancer.scheduler.affinity import affinity_is_skipped, near_companions, without_conflict
-from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.scheduler.nodes import CORDON, Ints, Mask, tolerates
+from rebalancer.scheduler.replacement import Replacement
 from rebalancer.scheduler.spread import within_skew
 from rebalancer.scheduler.state import ClusterState
 from rebalancer.scheduler.volumes import claims_unused, volumes_in_reach, within_volume_limits
 
-Filter = Callable[[ClusterState, Newcomer], Mask | None]
+Filter = Callable[[ClusterState, Replacement], Mask | None]
 
 
-def node_name(state: ClusterState, pod: Newcomer) -> Mask | None:
+def node_name(state: ClusterState, pod: Replacement) -> Mask | None:
     return state.table.named([pod.spec.node_name]) if pod.spec.node_name else None
 
 
-def uncordoned(state: ClusterState, pod: Newcomer) -> Mask | None:
+def uncordoned(state: ClusterState, pod: Replacement) -> Mask | None:
     return None if tolerates(pod.spec.tolerations, CORDON) else ~state.table.cordoned
 
 
-def taints(state: ClusterState, pod: Newcomer) -> Mask | None:
+def taints(state: ClusterState, pod: Replacement) -> Mask | None:
     return state.table.tolerable(pod.spec.tolerations)
 
 
-def node_affinity(state: ClusterState, pod: Newcomer) -> Mask | None:
+def node_affinity(state: ClusterState, pod: Replacement) -> Mask | None:
     return state.table.affine(pod.spec)
 
 
-def free_ports(state: ClusterState, pod: Newcomer) -> Mask | None:
+def free_ports(state: ClusterState, pod: Replacement) -> Mask | None:
     if not (ports := pod.spec.host_ports):
         return None
     mask = state.table.everywhere.copy()
@@ -53,7 +53,7 @@ def fits(free: Ints, request: Ints) -> Mask:
     return mask
 
 
-def room(state: ClusterState, pod: Newcomer) -> dict[str, Mask]:
+def room(state: ClusterState, pod: Replacement) -> dict[str, Mask]:
     """For each resource that the pod asks for, the nodes that have enough of it."""
     requested = state.requested
     if state.nominated:
@@ -96,7 +96,7 @@ _NEIGHBOURS: dict[str, Filter] = {
 SHORT_OF = "short of "
 
 
-def eligible(state: ClusterState, pod: Newcomer) -> Mask:
+def eligible(state: ClusterState, pod: Replacement) -> Mask:
     """The nodes that it could use if they were empty. Pods with like constraints share a mask."""
     spec = pod.spec
     selector = tuple(spec.node_selector.items()) if spec.node_selector else ()
@@ -106,12 +106,12 @@ def eligible(state: ClusterState, pod: Newcomer) -> Mask:
     return mask if in_reach is None else mask & in_reach
 
 
-def verdicts(state: ClusterState, pod: Newcomer) -> dict[str, Mask]:
+def verdicts(state: ClusterState, pod: Replacement) -> dict[str, Mask]:
     """Every filter that applies, by the name of its complaint, with the nodes that pass it."""
     return _run(_FIXED, state, pod) | _changing(state, pod)
 
 
-def feasible(state: ClusterState, pod: Newcomer) -> Mask:
+def feasible(state: ClusterState, pod: Replacement) -> Mask:
     return eligible(state, pod) & passing(state, _changing(state, pod))
 
 
@@ -131,19 +131,19 @@ def tally(found: dict[str, Mask], among: Mask) -> dict[str, int]:
     return counts
 
 
-def _changing(state: ClusterState, pod: Newcomer) -> dict[str, Mask]:
+def _changing(state: ClusterState, pod: Replacement) -> dict[str, Mask]:
     found = _among_pods(state, pod)
     if state.nominated:
         found["promised to a pod that it cannot run beside"] = _beside_nominees(state, pod)
     return found | {SHORT_OF + resource: mask for resource, mask in room(state, pod).items()}
 
 
-def _among_pods(state: ClusterState, pod: Newcomer) -> dict[str, Mask]:
+def _among_pods(state: ClusterState, pod: Replacement) -> dict[str, Mask]:
     found = _run(_VOLUMES, state, pod) if pod.spec.volumes else {}
     return found | _run(_NEIGHBOURS, state, pod)
 
 
-def _nominees(state: ClusterState, pod: Newcomer) -> list[tuple[Pod, int]]:
+def _nominees(state: ClusterState, pod: Replacement) -> list[tuple[Pod, int]]:
     """The waiting pods that count, for this one, as already on their promised nodes."""
     return [
         (waiting, node)
@@ -152,7 +152,7 @@ def _nominees(state: ClusterState, pod: Newcomer) -> list[tuple[Pod, int]]:
     ]
 
 
-def _beside_nominees(state: ClusterState, pod: Newcomer) -> Mask:
+def _beside_nominees(state: ClusterState, pod: Replacement) -> Mask:
     """A node must also pass with its own nominees in place, and no other node's."""
     mask, nominees = state.table.everywhere.copy(), _nominees(state, pod)
     for node in {node for waiting, node in nominees if _may_clash(state, pod, waiting)}:
@@ -170,7 +170,7 @@ def _beside_nominees(state: ClusterState, pod: Newcomer) -> Mask:
     return mask
 
 
-def _may_clash(state: ClusterState, pod: Newcomer, waiting: Pod) -> bool:
+def _may_clash(state: ClusterState, pod: Replacement, waiting: Pod) -> bool:
     """A quick test that spares most pods a second run of the filters."""
     mine, theirs = pod.spec, waiting.spec
     spreads = any(constraint.hard for constraint in mine.topology_spread_constraints)
@@ -186,5 +186,5 @@ def _may_clash(state: ClusterState, pod: Newcomer, waiting: Pod) -> bool:
     )
 
 
-def _run(filters: dict[str, Filter], state: ClusterState, pod: Newcomer) -> dict[str, Mask]:
+def _run(filters: dict[str, Filter], state: ClusterState, pod: Replacement) -> dict[str, Mask]:
     return {name: mask for name, test in filters.items() if (mask := test(state, pod)) is not None}

@@ -1,6 +1,6 @@
 """Pods that are scheduled as a group. One that left alone could wait for ever, or stop the rest."""
 
-from rebalancer.scheduler.newcomer import Newcomer
+from rebalancer.scheduler.replacement import Replacement
 
 # Labels or annotations whose value names the group.
 _GROUP_KEYS = (
@@ -17,7 +17,7 @@ _GROUP_KEYS = (
 )
 
 
-def gang_of(pod: Newcomer) -> str:
+def gang_of(pod: Replacement) -> str:
     """The name of its group, or ""."""
     if group := pod.spec.scheduling_group or pod.spec.workload_ref:
         return group.pod_group_name or group.pod_group or group.name or "with no name"

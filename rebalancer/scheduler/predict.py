@@ -1,4 +1,4 @@
-"""Where kube-scheduler may put a pod: `Scheduler(ClusterState(snapshot)).predict(newcomer)`."""
+"""Where kube-scheduler may put a pod: `Scheduler(ClusterState(snapshot)).predict(replacement)`."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -12,8 +12,8 @@ from rebalancer.scheduler import filters
 from rebalancer.scheduler.devices import DEVICE_CLASS, backed_by_dra, is_extended
 from rebalancer.scheduler.gangs import gang_of
 from rebalancer.scheduler.load_scores import LoadScores
-from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.scheduler.nodes import Ints, Mask, Points, remembered, tolerates
+from rebalancer.scheduler.replacement import Replacement
 from rebalancer.scheduler.sampling import fewest_in_a_run, sample_size, search_orders, worst_best
 from rebalancer.scheduler.scores import TAINT_WEIGHT, taint_score, weighted_scores
 from rebalancer.scheduler.state import ClusterState
@@ -72,7 +72,7 @@ class Scheduler:
         share = int(np.count_nonzero(nodes)) * min(1, self.sample / table.count)
         return self.fewest_seen(nodes, table.everywhere) >= share // 2
 
-    def doubt(self, pod: Newcomer) -> str:
+    def doubt(self, pod: Replacement) -> str:
         """Why the model cannot judge this pod, or ""."""
         spec = pod.spec
         if gang := gang_of(pod):
@@ -97,7 +97,7 @@ class Scheduler:
                 return f"its volume {volume.name} is a disk with no claim, in an unknown zone"
         return ""
 
-    def predict(self, pod: Newcomer) -> "Prediction":
+    def predict(self, pod: Replacement) -> "Prediction":
         scoring = self._scoring.get(pod.spec.scheduler_name, Scoring.LEAST_ALLOCATED)
         return Prediction(self, pod, scoring)
 
@@ -105,7 +105,7 @@ class Scheduler:
 class Prediction:
     """Holds for the state as it was when made, under any choice of our own soft taints."""
 
-    def __init__(self, scheduler: Scheduler, pod: Newcomer, scoring: Scoring) -> None:
+    def __init__(self, scheduler: Scheduler, pod: Replacement, scoring: Scoring) -> None:
         self._scheduler, self._pod = scheduler, pod
         self._table = scheduler.state.table
         self.feasible = feasible = filters.feasible(scheduler.state, pod)

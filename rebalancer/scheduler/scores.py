@@ -9,8 +9,8 @@ from rebalancer.cluster.podspec import PodSpec
 from rebalancer.policy.schema import Scoring
 from rebalancer.scheduler.affinity import affinity_score
 from rebalancer.scheduler.load_scores import LoadScores
-from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.scheduler.nodes import Ints, Mask, NodeTable, Points
+from rebalancer.scheduler.replacement import Replacement
 from rebalancer.scheduler.spread import spread_score
 from rebalancer.scheduler.state import ClusterState
 
@@ -34,14 +34,14 @@ def preference(table: NodeTable, spec: PodSpec) -> Ints | None:
     return total
 
 
-def node_affinity_score(state: ClusterState, pod: Newcomer, feasible: Mask) -> Points | None:
+def node_affinity_score(state: ClusterState, pod: Replacement, feasible: Mask) -> Points | None:
     weights = preference(state.table, pod.spec)
     if weights is None or not (most := int((weights * feasible).max())):
         return None
     return (100 * weights // most).astype(np.int16)
 
 
-def image_score(state: ClusterState, pod: Newcomer) -> Points | None:
+def image_score(state: ClusterState, pod: Replacement) -> Points | None:
     table, containers = state.table, pod.spec.containers + pod.spec.init_containers
     total = None
     for container in containers:
@@ -60,7 +60,7 @@ def image_score(state: ClusterState, pod: Newcomer) -> Points | None:
 
 
 def weighted_scores(
-    load: LoadScores, pod: Newcomer, feasible: Mask, scoring: Scoring
+    load: LoadScores, pod: Replacement, feasible: Mask, scoring: Scoring
 ) -> dict[str, Points]:
     """By plugin. TaintToleration is left to the caller, since steering changes it."""
     state, (allocation, balance) = load.state, load.of(pod.spec, scoring)

@@ -10,8 +10,8 @@ from rebalancer.cluster.podspec import HOSTNAME, ZONE, SpreadConstraint
 from rebalancer.cluster.selectors import Selector, matches
 from rebalancer.scheduler.admission import label_key_requirements
 from rebalancer.scheduler.census import Presence
-from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.scheduler.nodes import Floats, Ints, Mask, Points, Topology
+from rebalancer.scheduler.replacement import Replacement
 from rebalancer.scheduler.state import ClusterState
 
 _SYSTEM_DEFAULTS = (
@@ -66,7 +66,7 @@ class Spread:
         return change.take(self.topology.domain) * (self.eligible & self.counts_itself)
 
 
-def declared(state: ClusterState, pod: Newcomer, up_to: Presence, *, hard: bool) -> list[Spread]:
+def declared(state: ClusterState, pod: Replacement, up_to: Presence, *, hard: bool) -> list[Spread]:
     constraints = [c for c in pod.spec.topology_spread_constraints if c.hard == hard]
     labelled = state.table.everywhere
     for constraint in constraints:
@@ -94,7 +94,7 @@ def declared(state: ClusterState, pod: Newcomer, up_to: Presence, *, hard: bool)
     return spreads
 
 
-def within_skew(state: ClusterState, pod: Newcomer) -> Mask | None:
+def within_skew(state: ClusterState, pod: Replacement) -> Mask | None:
     if not pod.spec.topology_spread_constraints:
         return None
     mask = state.table.everywhere
@@ -107,7 +107,7 @@ def within_skew(state: ClusterState, pod: Newcomer) -> Mask | None:
     return mask
 
 
-def spread_score(state: ClusterState, pod: Newcomer, feasible: Mask) -> Points | None:
+def spread_score(state: ClusterState, pod: Replacement, feasible: Mask) -> Points | None:
     ranked = feasible  # those that have every key; the defaults do without
     if pod.spec.topology_spread_constraints:
         spreads = declared(state, pod, Presence.DETACHED, hard=False)
@@ -137,7 +137,7 @@ def _crowding(spread: Spread, ranked: Mask, count: int) -> Floats:
     return points.take(topology.domain)
 
 
-def _defaults(state: ClusterState, pod: Newcomer) -> list[Spread]:
+def _defaults(state: ClusterState, pod: Replacement) -> list[Spread]:
     selector: Selector = pod.owner_selector
     for service in state.services.matching(pod.namespace, pod.labels) if state.services else ():
         selector += service

@@ -9,8 +9,8 @@ import numpy as np
 from rebalancer.cluster.objects import Claim, PersistentVolume
 from rebalancer.cluster.selectors import Requirement
 from rebalancer.cluster.snapshot import Key, Snapshot
-from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.scheduler.nodes import Ints, Mask, NodeTable
+from rebalancer.scheduler.replacement import Replacement
 from rebalancer.scheduler.state import ClusterState
 
 # A volume's label, and the node's labels that may answer it.
@@ -56,7 +56,7 @@ def reach(table: NodeTable, volume: PersistentVolume) -> Mask:
     return mask
 
 
-def volumes_in_reach(state: ClusterState, pod: Newcomer) -> Mask | None:
+def volumes_in_reach(state: ClusterState, pod: Replacement) -> Mask | None:
     mask = None
     for name in pod.spec.claims:
         volume = bound_volume(state.snapshot, (pod.namespace, name))
@@ -65,7 +65,7 @@ def volumes_in_reach(state: ClusterState, pod: Newcomer) -> Mask | None:
     return mask
 
 
-def claims_unused(state: ClusterState, pod: Newcomer) -> Mask | None:
+def claims_unused(state: ClusterState, pod: Replacement) -> Mask | None:
     for name in pod.spec.claims:
         claim = state.snapshot.claims.get((pod.namespace, name))
         single = claim and "ReadWriteOncePod" in claim.spec.access_modes
@@ -97,7 +97,7 @@ class _Attachments:
 _attachments: WeakKeyDictionary[ClusterState, _Attachments] = WeakKeyDictionary()
 
 
-def within_volume_limits(state: ClusterState, pod: Newcomer) -> Mask | None:
+def within_volume_limits(state: ClusterState, pod: Replacement) -> Mask | None:
     snapshot, table = state.snapshot, state.table
     if not (wanted := _disks(snapshot, [(pod.namespace, name) for name in pod.spec.claims])):
         return None

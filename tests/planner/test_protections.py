@@ -54,6 +54,7 @@ LIFTABLE = {
     "host-path": (pair(**mounting("/data", hostPath={"path": "/data"})), "local-data"),
     "lone-empty-dir": (lone(**mounting("/var/lib/db", emptyDir={})), "local-data"),
     "replicated-data": (pair(**mounting("/srv/uploads", emptyDir={})), "local-data"),
+    "replicated-unsure": (pair(**mounting("/opt/x/y", emptyDir={})), "local-data"),
     "data-in-memory": (lone(**mounting("/data", emptyDir={"medium": "Memory"})), "local-data"),
     "catalog-is-no-log": (lone(**mounting("/catalog", emptyDir={})), "local-data"),
     "stateful-set": (pair("statefulset"), "stateful"),
@@ -99,7 +100,7 @@ UNPROTECTED = {
     "karpenter-false": lone(annotations={"karpenter.sh/do-not-evict": "false"}),
     "read-only-host-path": lone(**mounting("/certs", read_only=True, hostPath={"path": "/c"})),
     "memory": lone(**mounting("/dev/shm", emptyDir={"medium": "Memory"})),
-    "replicated-empty-dir": pair(**mounting("/opt/x/y", emptyDir={})),
+    "replicated-empty-dir": pair(**mounting("/opt/x/cache", emptyDir={})),
     "declared-safe": lone(
         annotations={SAFE + "-local-volumes": "other,v"}, **mounting("/data", emptyDir={})
     ),

@@ -11,8 +11,8 @@ from rebalancer.cluster.pods import PodFlattener, WirePod
 from rebalancer.cluster.workloads import Workloads
 from rebalancer.policy.schema import Scoring
 from rebalancer.scheduler import filters
-from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.scheduler.predict import Scheduler
+from rebalancer.scheduler.replacement import Replacement
 from rebalancer.scheduler.state import ClusterState
 from testbed.controlplane import most_allocated
 from testbed.random_clusters import RandomCluster
@@ -85,7 +85,7 @@ def trials(cluster, seed, nodes=None, pods=PODS_PER_CLUSTER):
         verdict = real.schedule(made.newcomer(f"pod-{number}"))
         pod = flattener.flatten(msgspec.convert(verdict.pod, WirePod))
         owner = workloads.of(pod).controller
-        newcomer = Newcomer(pod.namespace, pod.labels, pod.spec, owner.selector if owner else ())
+        newcomer = Replacement(pod.namespace, pod.labels, pod.spec, owner.selector if owner else ())
         yield f"seed {seed}, {pod.name}", scheduler, newcomer, verdict
         if verdict.node:
             state.add(pod, state.table.index[verdict.node])

@@ -12,8 +12,8 @@ from rebalancer.scheduler import filters
 from rebalancer.scheduler.admission import Admission
 from rebalancer.scheduler.census import Presence
 from rebalancer.scheduler.load_scores import LoadScores
-from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.scheduler.predict import Scheduler
+from rebalancer.scheduler.replacement import Replacement
 from rebalancer.scheduler.sampling import fewest_in_a_run, sample_size, worst_best
 from rebalancer.scheduler.spread import declared
 from rebalancer.scheduler.state import ClusterState
@@ -179,7 +179,7 @@ def test_removing_pods_gives_the_state_that_never_had_them(seed):
     fresh = ClusterState(snapshot, [p for p in snapshot.pods.values() if p not in dict(gone)])
 
     for pod in snapshot.pods.values():
-        new = Newcomer(pod.namespace, pod.labels, pod.spec)
+        new = Replacement(pod.namespace, pod.labels, pod.spec)
         ours, theirs = (Scheduler(s).predict(new).totals(s.avoided) for s in (edited, fresh))
         assert ours.tolist() == theirs.tolist()
 

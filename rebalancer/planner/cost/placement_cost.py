@@ -17,15 +17,15 @@ from rebalancer.policy.schema import Mode, Preferences
 from rebalancer.scheduler import affinity, filters, spread
 from rebalancer.scheduler.census import Presence
 from rebalancer.scheduler.filters import fits
-from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.scheduler.nodes import Ints, Mask, fair_share, holding, least, without
+from rebalancer.scheduler.replacement import Replacement
 from rebalancer.scheduler.scores import preference
 
 # One soft taint outweighs any preferred terms, as it does for the scheduler.
 _TAINT_COST = 10_000
 
 
-def dislike(sim: Simulation, pod: Newcomer, settings: Preferences) -> Ints | None:
+def dislike(sim: Simulation, pod: Replacement, settings: Preferences) -> Ints | None:
     """By node: how far it is from what the pod prefers. None if the pod has no preference."""
     table = sim.table
     weights = preference(table, pod.spec) if settings.node_affinity else None
@@ -62,21 +62,21 @@ class PlacementCost:
         self._open = sim.facts.last_resort if urgent else sim.facts.usable
         self.source = source = sim.node_of(pod)
         self.workload = sim.workloads.of(pod)
-        self.replacement = newcomer = sim.replacement(pod)
+        self.replacement = replacement = sim.replacement(pod)
         self.idle = sim.idle
         for name in sim.facts.gathered:
-            if newcomer.spec.requests.get(name) and name in sim.state.row:
+            if replacement.spec.requests.get(name) and name in sim.state.row:
                 unused = sim.state.staying[sim.state.row[name]] == 0
                 self.idle = self.idle | (unused & sim.facts.in_mode[Mode.PACK])
-        self.eligible = filters.eligible(sim.state, newcomer) & self._open
+        self.eligible = filters.eligible(sim.state, replacement) & self._open
         self.kept = self.eligible & ~self.idle
-        self.violations = list(violations.pool_violations(sim, newcomer))
+        self.violations = list(violations.pool_violations(sim, replacement))
         self._soft_rules: list[Violation] = []
         self._deserted: Mask | None = None
         self._company: list[Mask] = []  # for each soft affinity that is met: where it would be
         self.zone_crowds: list[Violation] = []
-        spec = newcomer.spec
-        holders = sim.state.census.holders(pod.namespace, newcomer.labels, Presence.STAYING)
+        spec = replacement.spec
+        holders = sim.state.census.holders(pod.namespace, replacement.labels, Presence.STAYING)
         self.minds_neighbours = bool(
             spec.affinity or spec.topology_spread_constraints or any(holders)
         )

@@ -15,8 +15,8 @@ from rebalancer.planner.simulation import Simulation
 from rebalancer.policy.schema import PoolRule, Preferences, Rules
 from rebalancer.scheduler import affinity, spread
 from rebalancer.scheduler.census import Presence
-from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.scheduler.nodes import Ints, Mask
+from rebalancer.scheduler.replacement import Replacement
 
 
 class Rule(StrEnum):
@@ -56,7 +56,7 @@ def chosen(taints: list[Taint], settings: Rules | Preferences) -> list[Taint]:
     ]
 
 
-def pool_violations(sim: Simulation, pod: Newcomer) -> Iterator[Violation]:
+def pool_violations(sim: Simulation, pod: Replacement) -> Iterator[Violation]:
     for rule in sim.facts.policy.pools.rules:
         nodes, labelled = sim.table.selected(rule.nodes.selector), rule.pod_selector.matches
         at_home = named_in(pod.namespace, rule.home_of) and labelled(pod.labels)
@@ -70,7 +70,7 @@ def pool_violations(sim: Simulation, pod: Newcomer) -> Iterator[Violation]:
             yield Violation(Rule.POOL_RULES, nodes, text, rule)
 
 
-def node_violations(sim: Simulation, pod: Newcomer, settings: Rules) -> Iterator[Violation]:
+def node_violations(sim: Simulation, pod: Replacement, settings: Rules) -> Iterator[Violation]:
     """Those that depend on the node alone."""
     table, spec = sim.table, pod.spec
     for taint in chosen(table.untolerated(spec.tolerations, hard=True), settings):
@@ -91,7 +91,7 @@ def node_violations(sim: Simulation, pod: Newcomer, settings: Rules) -> Iterator
     yield from pool_violations(sim, pod)
 
 
-def neighbour_violations(sim: Simulation, pod: Newcomer) -> Iterator[Violation]:
+def neighbour_violations(sim: Simulation, pod: Replacement) -> Iterator[Violation]:
     """Those that depend on other pods. The pod itself must be off the simulation."""
     state = sim.state
     if (clashes := affinity.conflicts(state, pod, Presence.STAYING)) is not None:
@@ -107,7 +107,7 @@ def neighbour_violations(sim: Simulation, pod: Newcomer) -> Iterator[Violation]:
             yield Violation(Rule.SPREAD, cost, f"its spread over {key} is beyond maxSkew {skew}")
 
 
-def deserted(sim: Simulation, pod: Newcomer, source: int) -> Mask | None:
+def deserted(sim: Simulation, pod: Replacement, source: int) -> Mask | None:
     """Where it would leave pods behind that require it beside them. It must be vacating."""
     census, found = sim.state.census, None
     for term, followers in census.holders(pod.namespace, pod.labels, Presence.STAYING):

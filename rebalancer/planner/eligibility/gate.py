@@ -20,7 +20,7 @@ from rebalancer.planner.reasons import Blocked, Reason, Wait
 from rebalancer.planner.simulation import Simulation
 from rebalancer.policy.schema import Goal, GoalSettings, Profile, Protection
 from rebalancer.policy.windows import is_open
-from rebalancer.scheduler.newcomer import Newcomer
+from rebalancer.scheduler.replacement import Replacement
 
 Lifts = dict[Workload, frozenset[str]]
 _UNSETTLED = (Reason.ROLLOUT, Reason.SHORT)
@@ -57,7 +57,7 @@ class Gate:
         self._protections = profile.protections or self.facts.policy.protections
         self._lifts: Lifts = {}
         self._shared: dict[Pod, _Shared] = {}
-        self._doubts: dict[Newcomer, Blocked | None] = {}
+        self._doubts: dict[Replacement, Blocked | None] = {}
         self.closed: Blocked | None = None
         if self.facts.snapshot.paused:
             self.closed = Blocked(Reason.PAUSED, "the pause switch is set")
@@ -135,7 +135,7 @@ class Gate:
             self._doubts[new] = self._doubt(new)
         return self._doubts[new]
 
-    def _doubt(self, new: Newcomer) -> Blocked | None:
+    def _doubt(self, new: Replacement) -> Blocked | None:
         if new.refused:
             return Blocked(Reason.ADMISSION, new.refused)
         doubt = self.sim.scheduler.doubt(new)

@@ -41,9 +41,7 @@ def _local_volumes(candidate: Candidate) -> Iterator[tuple[Volume, str, list[str
             declared = (workload.owner.template or pod).spec.volumes
             if all(other.name != volume.name for other in declared):
                 continue  # a webhook injected it, for a sidecar's own use
-            # Like replicas stand in for each other, unless there is evidence of data.
-            alone = workload.owner.keeps_names or workload.replicas < 2
-            if paths := data_paths(spec, volume, if_unsure=alone):
+            if paths := data_paths(spec, volume):
                 yield volume, "an emptyDir that may hold data", paths
 
 

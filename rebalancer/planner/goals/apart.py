@@ -19,8 +19,8 @@ from rebalancer.policy.schema import Mode
 from rebalancer.policy.windows import is_open
 from rebalancer.scheduler import affinity, filters, spread
 from rebalancer.scheduler.census import Presence
-from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.scheduler.nodes import Mask, fair_share, holding
+from rebalancer.scheduler.replacement import Replacement
 
 
 class ReplicasApart(PerPodGoal):
@@ -46,7 +46,7 @@ class ReplicasApart(PerPodGoal):
         shares_a_node = len(pods) > 1 and len({pod.node for pod in pods}) < len(pods)
         if not (shares_a_node or first.spec.affinity or first.spec.topology_spread_constraints):
             return []
-        live, nodes = Newcomer(first.namespace, first.labels, first.spec), sim.table.nowhere
+        live, nodes = Replacement(first.namespace, first.labels, first.spec), sim.table.nowhere
         kept = filters.eligible(state, live) & sim.facts.usable & ~sim.idle
         if shares_a_node and self._settings.fair_share:
             share = fair_share(len(pods), kept)

@@ -8,8 +8,8 @@ from rebalancer.planner.cost.placement_cost import PlacementCost, dislike, unmet
 from rebalancer.planner.goals.mover import Mover
 from rebalancer.planner.goals.per_pod import Complaint, PerPodGoal
 from rebalancer.planner.motive import Motive
-from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.scheduler.nodes import Ints, Mask
+from rebalancer.scheduler.replacement import Replacement
 
 
 class Preferences(PerPodGoal):
@@ -35,7 +35,7 @@ class Preferences(PerPodGoal):
             return []
         key = (pod.spec.node_affinity, pod.spec.tolerations)
         if (lesser := self._lesser.get(key)) is None:
-            points = dislike(sim, Newcomer(pod.namespace, pod.labels, pod.spec), self._settings)
+            points = dislike(sim, Replacement(pod.namespace, pod.labels, pod.spec), self._settings)
             names = () if points is None else sim.table.names_of(points > points.min(initial=0))
             lesser = self._lesser[key] = frozenset(names)
         found = [pod for pod in workload.pods if pod.node in lesser] if lesser else []

@@ -18,8 +18,8 @@ from rebalancer.planner.motive import Motive
 from rebalancer.planner.reasons import Blocked, Reason
 from rebalancer.scheduler import affinity, spread
 from rebalancer.scheduler.census import Presence
-from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.scheduler.nodes import Mask
+from rebalancer.scheduler.replacement import Replacement
 
 _ONE_VISIT = timedelta(minutes=10)  # moves this close together count as one clearing-out
 _MOST_VISITS = 2
@@ -95,7 +95,7 @@ class HardRules(PerPodGoal):
             tuple([rule.pod_selector.matches(pod.labels) for rule in sim.facts.policy.pools.rules]),
         )
         if (barred := self._barred.get(key)) is None:
-            live = Newcomer(pod.namespace, pod.labels, spec)
+            live = Replacement(pod.namespace, pod.labels, spec)
             points = violations.total(
                 list(violations.node_violations(sim, live, self._settings)), self._is_on
             )
@@ -109,7 +109,7 @@ class HardRules(PerPodGoal):
         for term in state.census.terms(pod.namespace, pod.spec):
             if not term.weight:
                 nodes = nodes | ((affinity.company(state, term, pod) > 0) != term.attracts)
-        live = Newcomer(pod.namespace, pod.labels, pod.spec)
+        live = Replacement(pod.namespace, pod.labels, pod.spec)
         for rule in spread.declared(state, live, Presence.STAYING, hard=True):
             nodes = nodes | rule.overfull() | ~rule.topology.labelled
         return nodes

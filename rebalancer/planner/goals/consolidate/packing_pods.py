@@ -16,8 +16,8 @@ from rebalancer.planner.goals.consolidate.problem import PackingPod
 from rebalancer.planner.goals.mover import Mover
 from rebalancer.planner.handover import is_handed_over
 from rebalancer.scheduler.filters import eligible
-from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.scheduler.nodes import Mask
+from rebalancer.scheduler.replacement import Replacement
 
 _TIE_BREAK = 1e-8  # moves for a millicore: of equal counts, the smaller pods move
 
@@ -28,7 +28,7 @@ class PackingPods:
         self._replicas: dict[Workload, dict[Pod, int]] = {}
         self._masks: dict[bytes, tuple[int, Mask]] = {}
         # For like pods: one's item, and whether the others' nodes depend on where each is.
-        self._models: dict[tuple[Newcomer, bool, Mover], tuple[PackingPod, bool]] = {}
+        self._models: dict[tuple[Replacement, bool, Mover], tuple[PackingPod, bool]] = {}
 
     def of_node(self, pods: list[Pod]) -> list[PackingPod]:
         """A pod and those that must share its node count as one."""
@@ -47,9 +47,9 @@ class PackingPods:
         sim, mover = self._sim, self._movers[0]
         if len(self._movers) > 1:
             mover = next((m for m in self._movers if m.gate.reach.covers(pod)), mover)
-        key = (newcomer := sim.replacement(pod), pod.ready, mover)
+        key = (replacement := sim.replacement(pod), pod.ready, mover)
         if (known := self._models.get(key)) is None:
-            known = self._models[key] = self._model(pod, newcomer, mover)
+            known = self._models[key] = self._model(pod, replacement, mover)
         like, particular = known
         node, usable, kind, allowed = sim.node_of(pod), like.usable, like.kind, like.allowed
         if particular:
@@ -74,8 +74,8 @@ class PackingPods:
             item.spot, item.steady = spot, steady_replicas(sim, pod)
         return item
 
-    def _model(self, pod: Pod, newcomer: Newcomer, mover: Mover) -> tuple[PackingPod, bool]:
-        sim, state, spec = self._sim, self._sim.state, newcomer.spec
+    def _model(self, pod: Pod, replacement: Replacement, mover: Mover) -> tuple[PackingPod, bool]:
+        sim, state, spec = self._sim, self._sim.state, replacement.spec
         workload, index = sim.workloads.of(pod), sim.table.index
         if (replicas := self._replicas.get(workload)) is None:
             homes = {p: index[p.node] for p in workload.pods if p.node in index}
@@ -84,7 +84,7 @@ class PackingPods:
         alone = bool(spec.host_ports) or any(
             not term.attracts
             and term.topology_key == HOSTNAME
-            and term.selects(pod.namespace, newcomer.labels)
+            and term.selects(pod.namespace, replacement.labels)
             for term in hard
         )
         particular = bool(
@@ -96,10 +96,12 @@ class PackingPods:
         )
         # How full a volume's zone ends up depends on where unrelated pods happen to land.
         anywhere = (
-            replace(newcomer, spec=structs.replace(spec, volumes=())) if spec.volumes else newcomer
+            replace(replacement, spec=structs.replace(spec, volumes=()))
+            if spec.volumes
+            else replacement
         )
         kind, usable = self._shared(eligible(state, anywhere) & runnable(sim, pod))
-        _, allowed = self._shared(usable & eligible(state, newcomer) & mover.gate.reach.targets)
+        _, allowed = self._shared(usable & eligible(state, replacement) & mover.gate.reach.targets)
         size, counted = state.vector(spec.requests), state.vector(spec.scored_requests)
         moves = 1 + int(size[0]) * _TIE_BREAK
         item = PackingPod(

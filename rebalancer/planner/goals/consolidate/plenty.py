@@ -15,9 +15,9 @@ from rebalancer.planner.reasons import Blocked
 from rebalancer.planner.simulation import Simulation
 from rebalancer.scheduler.census import Presence
 from rebalancer.scheduler.filters import eligible
-from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.scheduler.nodes import Mask
 from rebalancer.scheduler.predict import is_steerable
+from rebalancer.scheduler.replacement import Replacement
 
 _PLENTY = 5  # nodes of each zone
 
@@ -29,7 +29,7 @@ class PlentyOfRoom:
         self._selection, self._sim, self._placer = selection, selection.sim, selection.placer
         self._sure: dict[Pod, bool] = {}  # for the pods that have room
         self._offered: set[Pod] = set()
-        self._may_retry: dict[tuple[Newcomer, bool], bool] = {}
+        self._may_retry: dict[tuple[Replacement, bool], bool] = {}
 
     def has_room(self, pod: Pod) -> bool:
         return pod in self._sure
@@ -51,8 +51,8 @@ class PlentyOfRoom:
             self._offered.discard(pod)
             if skipped and sim.workloads.of(pod).id in skipped:
                 continue  # one of its moves was refused after the node was chosen
-            reach = eligible(sim.state, newcomer := sim.replacement(pod))
-            key = (reach.tobytes(), _needs_only_room(sim, newcomer))
+            reach = eligible(sim.state, replacement := sim.replacement(pod))
+            key = (reach.tobytes(), _needs_only_room(sim, replacement))
             alike.setdefault(key, (reach, []))[1].append(pod)
         for (_, plain), (reach, pods) in alike.items():
             self._judge({pod: allowed[pod] for pod in pods}, node, reach, plain=plain)
@@ -100,7 +100,7 @@ class PlentyOfRoom:
         return self._may_retry[key]
 
 
-def _needs_only_room(sim: Simulation, pod: Newcomer) -> bool:
+def _needs_only_room(sim: Simulation, pod: Replacement) -> bool:
     """No other pod bars it from a node, and no score of its own outweighs our taint."""
     census, spec = sim.state.census, pod.spec
     return not (

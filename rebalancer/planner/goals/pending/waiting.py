@@ -9,14 +9,14 @@ from rebalancer.cluster.pods import Pod
 from rebalancer.planner.reasons import Blocked, Reason
 from rebalancer.planner.simulation import Simulation
 from rebalancer.scheduler import filters
-from rebalancer.scheduler.newcomer import Newcomer
 from rebalancer.scheduler.nodes import Mask
+from rebalancer.scheduler.replacement import Replacement
 
 _AUTOSCALERS_TURN = timedelta(minutes=5)
 
 
-def as_newcomer(pod: Pod) -> Newcomer:
-    return Newcomer(pod.namespace, pod.labels, pod.spec)
+def as_newcomer(pod: Pod) -> Replacement:
+    return Replacement(pod.namespace, pod.labels, pod.spec)
 
 
 class WaitingPods:

@@ -7,8 +7,8 @@ from rebalancer.cluster.selectors import Selector
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Newcomer:
-    """For a Pending pod: `Newcomer(pod.namespace, pod.labels, pod.spec, controller.selector)`."""
+class Replacement:
+    """What a controller would make in a pod's place. A Pending pod is described in the same way."""
 
     namespace: str
     labels: dict[str, str]
