@@ -26,7 +26,7 @@ def parse() -> argparse.Namespace:
     subset(
         "--commands",
         ("start", *reading.COMMANDS, *writing.COMMANDS),
-        "start: those that need no cluster; replan: the pause between two waves of a run; "
+        "start: those that need no cluster; replan: a new look at the cluster in mid-run; "
         "run: also with --plan, for a plan of as many moves",
     )
     subset("--formats", ("json", "table", "yaml", "html"), "of the output")

@@ -43,7 +43,7 @@ def time_reading(name: str, shape: str, objects: Iterable[Obj], options: Namespa
                 section.time(what, command + sources[source], floor if source == "live" else None)
         if "replan" in options.commands:
             wall, cpu = map(float, section.output_of([*script("replan"), saved]).split())
-            section.row("plan again after a wave", Cost(wall, cpu))
+            section.row("plan again in mid-run", Cost(wall, cpu))
         if options.descheduler:
             time_descheduler(section, plane, shape in IDLE, options)
 

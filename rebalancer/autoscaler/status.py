@@ -71,7 +71,7 @@ def _agreed(copies: list[GroupStatus]) -> GroupStatus:
     return replace(latest, minimum=minimum)
 
 
-@lru_cache(maxsize=16)  # every wave of a run reads the same texts
+@lru_cache(maxsize=16)  # a run reads the same texts again and again
 def _parse(text: str, last_updated: str) -> Status:
     try:
         status = _from_text(text) if text.lstrip().startswith(_TEXT_HEADING) else _from_yaml(text)

@@ -87,7 +87,7 @@ def run(
     from rebalancer.cli.progress import following
     from rebalancer.cli.signals import run_until_signal
     from rebalancer.control.approval import Review
-    from rebalancer.control.run import run as run_waves
+    from rebalancer.control.run import run as make_moves
 
     review: Review | None = None
 
@@ -103,7 +103,7 @@ def run(
         async with watching(connection, policy, context) as (client, cache):
             asked = checked(cache.snapshot(), client.context)
             try:
-                await run_waves(client, cache, policy, asked, observer)
+                await make_moves(client, cache, policy, asked, observer)
             finally:
                 if approved and observer.result:
                     ended = observer.result.finished

@@ -1,1 +1,1 @@
-"""The plan-and-wave loop of `run` and `watch`."""
+"""What `run`, `watch` and `drain` do between connecting and reporting."""
