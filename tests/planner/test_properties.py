@@ -10,7 +10,7 @@ from dataclasses import replace
 from datetime import timedelta
 from random import Random
 
-from hypothesis import HealthCheck, assume, given, settings
+from hypothesis import HealthCheck, assume, example, given, settings
 from hypothesis import strategies as st
 
 from rebalancer.cluster.snapshot import Snapshot
@@ -129,6 +129,7 @@ def replay(world, plan):
         wave.append((move, pod))
 
 
+@example(seed=141204505)  # a pinned pod leaves a node that is kept
 @on_random_clusters
 def test_no_move_breaks_a_filter(seed):
     world, _, plan = planned(seed)

@@ -157,10 +157,13 @@ class Placer:
         ideal: Ideal | None,
     ) -> Landing | Blocked:
         sim, motive, tainted = self._sim, candidate.motive, self._sim.tainted
-        if motive.frees_node and sim.facts.taintable[cost.source]:
+        pinnable = pins.can_pin(candidate)
+        # A pod that only makes room leaves a node that is kept, which a pin need not taint.
+        shunned = motive.frees_node and (sim.idle[cost.source] or not pinnable)
+        if shunned and sim.facts.taintable[cost.source]:
             tainted = tainted.copy()
             tainted[cost.source] = True
-        if pins.can_pin(candidate):
+        if pinnable:
             return self._pin(candidate, cost, prediction, good, tainted, ideal)
         if (opening := self._opening(cost, good)) is not None:
             tainted = tainted | (opening & sim.facts.taintable)
