@@ -34,7 +34,8 @@ IMPATIENT = structs.replace(
     POLICY, limits=Limits(start_timeout=Duration(seconds=6), soak=runs.SOAK)
 )
 LIVES = {
-    "restarts": [(0.3, "Ready"), (0.8, "Restarted")],
+    # If the watch misses the first Ready, one restart looks like a forgiven crash at the start.
+    "restarts": [(0.3, "Ready"), (0.8, "Restarted"), (1.5, "Restarted")],
     "crashes": [(0.3, "Ready"), (2, "CrashLoopBackOff")],
 }
 # The first four seeds have these, and later seeds any mixture.
