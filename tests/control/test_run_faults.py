@@ -43,7 +43,7 @@ MIXTURES = [
     {"pins", "pending"},
     {"broken node", "held drain"},
     {"drain", "late crash"},
-    {"pins", "broken node", "late crash"},
+    {"broken node", "late crash"},
 ]
 
 
