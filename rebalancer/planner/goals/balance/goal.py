@@ -27,6 +27,8 @@ from rebalancer.policy.schema import Balance, Mode
 from rebalancer.scheduler.nodes import Floats, Ints, Mask
 
 _NEARLY_AS_GOOD = 0.85  # of the best gain: take it rather than wait a wave for the best pod
+# Pinned moves start side by side, so on a large cluster the wait for one workload is most of a run.
+_PATIENCE = 0.85  # the share of its gain at which a move that has to wait is weighed
 _REFUSALS_A_NODE = 5
 # Where placement is imprecise, what fails for the best moves fails for the rest.
 _TRIES_A_NODE, _NODES_IN_VAIN = 3, 25
@@ -62,6 +64,7 @@ class EvenLoad(Goal):
         self._promise = np.full(sim.table.count, np.inf)
         self._refused: dict[int, dict[Pod, Blocked]] = {}
         self._in_vain = 0  # sources in a row whose pods the scheduler might send nowhere good
+        self._patience = _PATIENCE if sim.scheduler.samples and self.placer.is_exact else 1
         self._awaited = 0.0  # the best gain that has to wait for moves under way
         # To reverse a move of this run wastes it, so that comes last, and only for a wide gap.
         self._may_undo = self._held_back = False
@@ -193,7 +196,7 @@ class EvenLoad(Goal):
             if isinstance(result, Proposal):
                 return result
             if isinstance(result, Wait):
-                waits, self._awaited = True, max(self._awaited, gain)
+                waits, self._awaited = True, max(self._awaited, gain * self._patience)
                 continue
             refused[pod] = result
             missed = sum(blocked.reason is Reason.BAD_LANDING for blocked in refused.values())
