@@ -26,5 +26,5 @@ def load_versioned(stored: ConfigMap | None, key: str, kind: type[T], version: i
                 "upgrade the rebalancer"
             )
         return msgspec.json.decode(text, type=kind)
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         raise ClusterError(f"{where} cannot be read ({error}): {fix}") from None
