@@ -50,7 +50,8 @@ def time_reading(name: str, shape: str, objects: Iterable[Obj], options: Namespa
 
 def _subjects(plane: ControlPlane) -> tuple[str, str]:
     """The names of a node and of an application's pod on it."""
-    (pod,) = plane.api.items("/api/v1/pods?limit=1&fieldSelector=metadata.namespace!=kube-system")
+    running = "metadata.namespace!=kube-system,status.phase=Running"
+    (pod,) = plane.api.items(f"/api/v1/pods?limit=1&fieldSelector={running}")
     return pod["spec"]["nodeName"], pod["metadata"]["name"]
 
 
