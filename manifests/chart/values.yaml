@@ -49,7 +49,7 @@ monitoring:
   dashboard: false  # a ConfigMap for Grafana's dashboard sidecar
   labels: {}  # for these three, such as `release: prometheus`
 
-# For up to 1,000 nodes. For 5,000, request 768Mi and limit to 1536Mi.
+# For up to 1,000 nodes. For 5,000, request 1Gi and limit to 1536Mi.
 resources:
   requests: {cpu: 100m, memory: 256Mi}
   limits: {cpu: "1", memory: 512Mi}
