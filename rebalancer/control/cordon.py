@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import anyio
 
 from rebalancer.errors import ClusterError
-from rebalancer.executor.api import Api, is_gone, is_refusal, may_pass
+from rebalancer.executor.api import Api, is_refusal
 from rebalancer.kube.client import api_path
 
 
@@ -38,13 +38,6 @@ async def _uncordon(api: Api, names: Sequence[str]) -> list[str]:
 
 
 async def _set_unschedulable(api: Api, name: str, value: bool | None) -> None:
-    path = api_path("/api/v1/nodes/{}", name)
-    async for last in api.tries():
-        try:
-            await api.write("PATCH", path, {"spec": {"unschedulable": value}})
-            return
-        except ClusterError as error:
-            if is_gone(error):
-                return
-            if last or not may_pass(error):
-                raise
+    await api.patch_unless_gone(
+        api_path("/api/v1/nodes/{}", name), {"spec": {"unschedulable": value}}
+    )

@@ -23,6 +23,18 @@ class Api:
         reply = await self._client.request(method, path, body, params, timeout=self._timing.write)
         return msgspec.json.decode(reply, type=Document)
 
+    async def patch_unless_gone(self, path: str, patch: Document) -> None:
+        """For a patch that is safe to send again."""
+        async for last in self.tries():
+            try:
+                await self.write("PATCH", path, patch)
+                return
+            except ClusterError as error:
+                if is_gone(error):
+                    return
+                if last or not may_pass(error):
+                    raise
+
     async def get(self, path: str) -> Document | None:
         try:
             reply = await self._client.request("GET", path, timeout=self._timing.write)

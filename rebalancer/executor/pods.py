@@ -114,12 +114,4 @@ async def _patch(
 async def set_deletion_cost(session: Session, pod: Pod, cost: str | None) -> None:
     """None removes it."""
     patch = {"metadata": {"uid": pod.uid, "annotations": {DELETION_COST: cost}}}
-    async for last in session.api.tries():
-        try:
-            await session.api.write("PATCH", pod_path(pod), patch)
-            return
-        except ClusterError as error:
-            if is_gone(error):
-                return
-            if last or not may_pass(error):
-                raise
+    await session.api.patch_unless_gone(pod_path(pod), patch)
