@@ -78,7 +78,7 @@ def audit(
     for pattern in policy.audit.silence:
         if not any(fnmatchcase(check, pattern.partition(":")[0]) for check in CHECKS):
             notes.append(f"audit.silence has {pattern!r}, which is the id of no finding.")
-    if unread := sorted(filter(survey.karpenter.unknown, survey.karpenter.nodes)):
+    if unread := sorted(filter(survey.facts.karpenter.unknown, survey.facts.karpenter.nodes)):
         notes.append(
             f"No NodePool or NodeClaim was read for Karpenter's {some(unread)}, so drift and "
             "disruption settings were not checked there; see docs/karpenter.md."

@@ -31,7 +31,11 @@ def explain_node(survey: Survey, plan: Plan, name: str) -> Explanation:
         if explainer.is_replaceable(pod) and not fits_elsewhere(found := placement_of(sim, pod)):
             stranded.append(f"{pod.namespace}/{pod.name}")
             told = replace(told, answer=f"{told.answer} It fits no other node.", placement=found)
-        if pod in keeps and survey.pool_of[name].groups and name not in survey.karpenter.nodes:
+        if (
+            pod in keeps
+            and survey.pool_of[name].groups
+            and name not in survey.facts.karpenter.nodes
+        ):
             reluctance = f"The autoscaler will not drain it: {keeps[pod]}."
             told = replace(told, answer=f"{told.answer} {reluctance}")
         # What would free a pod that is well placed is no answer about its node.
@@ -39,7 +43,7 @@ def explain_node(survey: Survey, plan: Plan, name: str) -> Explanation:
 
     refusals = [refusal for refusal in plan.refusals if refusal.node == name]
     answer, advice = _fate(survey, plan, name, stranded)
-    if name not in survey.karpenter.nodes and any(hold.node == name for hold in plan.freed):
+    if name not in survey.facts.karpenter.nodes and any(hold.node == name for hold in plan.freed):
         answer, advice = "The plan frees it, for the autoscaler to remove.", []
     elif held := next((r for r in refusals if r.goal == Goal.CONSOLIDATE), None):
         who = f"{held.namespace}/{held.pod}: " if held.pod else ""
@@ -59,9 +63,9 @@ def _fate(survey: Survey, plan: Plan, name: str, stranded: list[str]) -> tuple[s
     """What its autoscaler makes of it as it is now."""
     node, pool = survey.snapshot.nodes[name], survey.pool_of[name]
     group = next((group for group in pool.groups if name in group.nodes), None)
-    if is_leaving(node) or name in survey.karpenter.deleting:
+    if is_leaving(node) or name in survey.facts.karpenter.deleting:
         return "It is being deleted.", []
-    if name in survey.karpenter.nodes:
+    if name in survey.facts.karpenter.nodes:
         return _fate_under_karpenter(survey, plan, name, stranded)
     if group is None or not group.scalable:
         advice = "If it is autoscaled, give its pool's minNodes under pools.settings in the policy."
@@ -91,7 +95,10 @@ def _fate(survey: Survey, plan: Plan, name: str, stranded: list[str]) -> tuple[s
 def _fate_under_karpenter(
     survey: Survey, plan: Plan, name: str, stranded: list[str]
 ) -> tuple[str, list[Fix]]:
-    state, unknown = state_of(survey.sim, survey.karpenter, name), survey.karpenter.unknown(name)
+    state, unknown = (
+        state_of(survey.sim, survey.facts.karpenter, name),
+        survey.facts.karpenter.unknown(name),
+    )
     verb = "replace" if state.reason is Disruption.DRIFTED else "remove"
     it_is = f"It is {condition_of(state)}"
     if found := karpenter_blockers(survey, state):
@@ -118,7 +125,7 @@ def _facts(survey: Survey, plan: Plan, name: str) -> list[Fact]:
     node, pool = survey.snapshot.nodes[name], survey.pool_of[name]
     load = next(load for load in plan.nodes if load.name == name)
     state = ("Ready" if node.ready else "NotReady") + (", cordoned" * node.spec.unschedulable)
-    state += ", drifted" * (name in survey.karpenter.drifted)
+    state += ", drifted" * (name in survey.facts.karpenter.drifted)
     facts = {
         "Pool": f"{pool.name}, of {count(len(pool.nodes), 'node')}",
         "Mode": f"{pool.mode}: {pool.why}",

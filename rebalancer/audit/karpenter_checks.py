@@ -27,7 +27,7 @@ class Blocker(NamedTuple):
 
 
 def check_karpenter(survey: Survey) -> Iterator[Diagnosis]:
-    karpenter = survey.karpenter
+    karpenter = survey.facts.karpenter
     for name in sorted(karpenter.nodes.keys() - karpenter.deleting):
         state = state_of(survey.sim, karpenter, name)
         if state.reason and (lasting := [one for one in blockers(survey, state) if one.fix]):
@@ -42,7 +42,7 @@ def condition_of(state: NodeState) -> str:
 
 def blockers(survey: Survey, state: NodeState) -> list[Blocker]:
     """All that is in Karpenter's way: settings first, then pods, then what passes by itself."""
-    karpenter, name = survey.karpenter, state.name
+    karpenter, name = survey.facts.karpenter, state.name
     reason, found = state.reason or Disruption.UNDERUTILIZED, list[Blocker]()
     if never := karpenter.never(name, reason):
         fix = Proposal("If such nodes should go, change the NodePool's disruption settings.")
@@ -94,7 +94,7 @@ def _blocked(survey: Survey, state: NodeState, lasting: list[Blocker]) -> Diagno
     name = state.name
     evidence = [one.why if one.pod else one.why[0].upper() + one.why[1:] for one in lasting]
     fix = Proposal.of_parts([one.fix for one in lasting if one.fix])
-    by_pods = any(one.pod for one in lasting) or survey.karpenter.is_exempt(name)
+    by_pods = any(one.pod for one in lasting) or survey.facts.karpenter.is_exempt(name)
     cause = "Nodes that pods or annotations keep from Karpenter"
     moves, saving = [], 0.0
     if state.held:

@@ -10,7 +10,6 @@ import numpy as np
 
 from rebalancer.audit.platforms import Platform, platform_of
 from rebalancer.autoscaler import drain
-from rebalancer.autoscaler.karpenter import Karpenter
 from rebalancer.autoscaler.pools import HOURS_A_MONTH
 from rebalancer.autoscaler.status import read_status
 from rebalancer.autoscaler.taints import is_lasting
@@ -98,10 +97,6 @@ class Survey:
         return self._plans[goal]
 
     # Nodes
-
-    @cached_property
-    def karpenter(self) -> Karpenter:
-        return Karpenter(self.snapshot, self.now)
 
     def selected(self, spec: PodSpec) -> frozenset[str]:
         return self._names(self._table.affine(spec))
