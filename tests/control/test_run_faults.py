@@ -1,6 +1,7 @@
 """Runs through a proxy that fails at random, on a cluster that changes under them.
 
-For more seeds: FAULTY_RUNS=200 pytest -n 4 tests/control/test_run_faults.py
+For seeds 0 to 199: FAULTY_RUNS=200 pytest -n 6 tests/control/test_run_faults.py
+FAULTY_RUNS=200-300 takes seeds 200 to 299. A run mostly waits, so use three workers for each core.
 """
 
 import os
@@ -45,6 +46,10 @@ MIXTURES = [
     {"drain", "late crash"},
     {"broken node", "late crash"},
 ]
+
+
+def seeds():
+    return range(*map(int, os.environ.get("FAULTY_RUNS", "4").split("-")))
 
 
 def mixture(seed, random):
@@ -132,7 +137,7 @@ def mend(cluster, broken):
 UPHEAVALS = [lose_a_node, delete_a_deployment, lose_the_connection] * 3 + [restart_the_server]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("FAULTY_RUNS", "4"))))
+@pytest.mark.parametrize("seed", seeds())
 def test_faults_cause_no_outage_and_the_next_run_leaves_nothing_behind(cluster, seed):
     random, robbed = Random(seed), set()
     kinds = mixture(seed, random)
