@@ -276,13 +276,11 @@ class Detached:
             return await self._yield_to_rollout()
         self._guess_replacement()
         new = self.probation.pod if self.probation else None
-        went = await give_back(self._session, self.pod, self.lineage, new)
-        if went is None:
+        loss = await give_back(self._session, self.pod, self.lineage, new)
+        if loss is None:
             return self._gone()
-        if went and new:
-            names = ", ".join(pod.name if pod.ready else f"{pod.name} (not Ready)" for pod in went)
-            why += f"; its ReplicaSet then deleted {names} and kept the new pod {new.name}"
-            return End(Fate.DISPLACED, why, failed)
+        if loss:
+            return End(Fate.DISPLACED, f"{why}; {loss}", failed)
         return End(Fate.PUT_BACK, why, failed)
 
     async def _is_wanted_back(self) -> bool:

@@ -8,8 +8,9 @@ from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.selectors import matches
 from rebalancer.errors import ClusterError
 from rebalancer.executor.api import is_refusal
+from rebalancer.executor.eviction import Answer, Eviction
 from rebalancer.executor.lineage import Lineage
-from rebalancer.executor.pods import put_back, set_deletion_cost
+from rebalancer.executor.pods import confirm_ready, put_back, set_deletion_cost
 from rebalancer.executor.results import Action
 from rebalancer.executor.session import Session
 from rebalancer.planner.plan import Mark
@@ -17,34 +18,74 @@ from rebalancer.planner.plan import Mark
 REQUESTS = 3  # that one undo takes
 
 
-async def give_back(
-    session: Session, pod: Pod, lineage: Lineage, new: Pod | None
-) -> list[Pod] | None:
-    """The original pods that the ReplicaSet then deleted in place of `new`. None if `pod` is gone.
+async def give_back(session: Session, pod: Pod, lineage: Lineage, new: Pod | None) -> str | None:
+    """Says which original pods the ReplicaSet then deleted in place of the new one; "" if it
+    deleted none. None if `pod` is gone."""
+    live, known = session.live, set(session.live.owned_by(lineage.set_uid))
+    others = (other for other in lineage.pods if other.uid not in live.on_trial)
+    originals = [live.pod(pod) or pod, *others]
 
-    A ReplicaSet deletes a pod that is not Ready before any that is, whatever their costs.
-    """
-    live = session.live
-    if (new := new and live.pod(new)) and not (new.deleting or new.finished or goes_first(new)):
-        try:
-            await set_deletion_cost(session, new, GOES_FIRST)
-        except ClusterError as error:
-            if not is_refusal(error):
-                raise
-            session.note(f"An undo could not tell the ReplicaSet which pod to delete: {error}")
-    originals = [pod, *(other for other in lineage.pods if other.uid not in live.on_trial)]
-    if not await put_back(session, pod, lineage.label, lineage.parent):
-        return None
-    live.moved.discard(pod.uid)
-    await _await_adoption(session, pod, lineage)
+    def successors() -> list[Pod]:
+        return [one for one in lineage.pods if one.uid not in known]
 
     def stays(one: Pod) -> bool:
         now = live.pod(one)
         return now is not None and not now.deleting
 
-    if not (new and stays(new)) or lineage.resized:
-        return []
-    return [one for one in originals if not stays(one) and one.uid not in live.moved]
+    # The cost only decides between pods that have come equally far. So a new pod that is ahead of
+    # an original is evicted. Its successor starts as Pending, and needs the cost only if that
+    # original is Pending too. An original with no node cannot be saved, and has nothing to lose.
+    new = new and live.pod(new)
+    last = min((one for one in originals if one.node), key=_progress, default=None)
+    ahead = new and last and lineage.is_full and _progress(new) > _progress(last)
+    if new and last and ahead and await _evict_if_spare(session, new, originals):
+        patience = session.timing.settle if last.phase == "Pending" else 0
+        new = next(iter(await session.wait(successors, patience, lineage.set_uid)), None)
+    if new:
+        await _offer_for_deletion(session, new)
+    if not await put_back(session, pod, lineage.label, lineage.parent):
+        return None
+    live.moved.discard(pod.uid)
+    await _await_adoption(session, pod, lineage)
+
+    kept = next(filter(stays, filter(None, [new, *(successors() if ahead else ())])), None)
+    went = [one for one in originals if not stays(one) and one.uid not in live.moved]
+    if not (kept and went) or lineage.resized:
+        return ""
+    names = ", ".join(one.name if one.ready else f"{one.name} (not Ready)" for one in went)
+    return f"its ReplicaSet then deleted {names} and kept the new pod {kept.name}"
+
+
+def _progress(pod: Pod) -> tuple[bool, bool, bool]:
+    """A ReplicaSet that has a pod too many deletes the one that has come least far."""
+    return pod.phase == "Running", pod.phase == "Unknown", pod.ready
+
+
+async def _evict_if_spare(session: Session, new: Pod, originals: list[Pod]) -> bool:
+    """False if it is the last Ready pod, or its PDB needs it."""
+
+    async def may_go() -> bool:
+        now, others = session.live.pod(new), map(session.live.pod, originals)
+        serving = [one for one in others if one and one.ready]
+        return not (now and now.ready) or await confirm_ready(session, serving)
+
+    try:
+        # Its PDB may not have counted it yet.
+        reply = await Eviction(session, new).carry_out(may_go, session.timing.settle)
+    except ClusterError:
+        return False
+    return reply.answer in (Answer.EVICTED, Answer.GONE)
+
+
+async def _offer_for_deletion(session: Session, new: Pod) -> None:
+    if new.deleting or new.finished or goes_first(new):
+        return
+    try:
+        await set_deletion_cost(session, new, GOES_FIRST)
+    except ClusterError as error:
+        if not is_refusal(error):
+            raise
+        session.note(f"An undo could not tell the ReplicaSet which pod to delete: {error}")
 
 
 async def _await_adoption(session: Session, pod: Pod, lineage: Lineage) -> None:

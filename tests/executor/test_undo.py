@@ -15,6 +15,8 @@ from testbed.runs import first_pod
 
 KEEP = {"metadata": {"annotations": {"rebalancer/protect": "true"}}}
 PROTECTED = ("kept-pod", "kept-workload", "kept-namespace")
+UNREADY = ("sibling-fails", "sibling-starts", "old-pod-fails")
+NEEDED = ("only-new-serves", "budget-needs-new")
 LEFT = ("left", "left-and-deleted", "left-and-protected")
 
 
@@ -31,7 +33,11 @@ def build():
     ):
         world.deployment(app, on=["old", "new"])
     world.deployment("kept-namespace", on=["old", "new"], namespace="own")
-    world.deployment("sibling-fails", on=["old", "new"], annotations={DELETION_COST: "7"})
+    for app in (*UNREADY, "budget-needs-new"):
+        world.deployment(app, on=["old", "new"], annotations={DELETION_COST: "7"})
+    world.deployment("only-new-serves", on=["old"], annotations={DELETION_COST: "7"})
+    world.pdb("sibling-fails", minAvailable=1)
+    world.pdb("budget-needs-new", minAvailable=2)
     # Or else it would be moved again, as a ReplicaSet of its own.
     world.replicaset_of("orphaned")["metadata"]["annotations"] |= KEEP["metadata"]["annotations"]
     for app in LEFT:
@@ -61,8 +67,9 @@ def undone(request, module_cluster):
         elif app in ("deleted", "orphaned"):
             how = "Orphan" if app == "orphaned" else "Background"
             cluster.api.delete(deployment, propagationPolicy=how)
-        elif app == "sibling-fails":
-            cluster.kubelets.set_state(pods[1], "NotReady")
+        elif app in UNREADY + NEEDED:
+            state = "ContainerCreating" if app == "sibling-starts" else "NotReady"
+            cluster.kubelets.set_state(pods[0 if app == "old-pod-fails" else -1], state)
             cluster.api.patch(pods[0], KEEP)
 
     policy = runs.limited(soak=2, failures=9)
@@ -120,12 +127,22 @@ def test_a_webhook_that_says_not_now_undoes_it_and_that_is_no_failure(undone):
     assert names(undone.cluster, "webhook") == originals(undone.world, "webhook")
 
 
-def test_an_original_that_goes_all_the_same_is_named_and_the_new_pod_gets_its_own_cost(undone):
-    (move,) = undone.moves["sibling-fails"]
+@pytest.mark.parametrize("app", UNREADY)
+def test_an_original_that_is_not_ready_outlasts_an_undo(undone, app):
+    (move,) = undone.moves[app]
+    assert move.outcome is Outcome.UNDONE
+    assert names(undone.cluster, app) == originals(undone.world, app)
+    assert app not in undone.cluster.record.outages
+
+
+@pytest.mark.parametrize("app", NEEDED)
+def test_a_new_pod_that_cannot_be_spared_stays_with_its_own_cost_and_that_is_reported(undone, app):
+    (move,) = undone.moves[app]
     assert move.outcome is Outcome.DISPLACED
-    assert f"deleted {originals(undone.world, 'sibling-fails')[1]}" in move.detail
-    pods = undone.cluster.pods("sibling-fails")
-    assert [pod["metadata"]["annotations"][DELETION_COST] for pod in pods] == ["7", "7"]
+    assert f"deleted {originals(undone.world, app)[-1]} (not Ready)" in move.detail
+    costs = [pod["metadata"]["annotations"][DELETION_COST] for pod in undone.cluster.pods(app)]
+    assert costs == ["7"] * len(undone.world.pods(app))
+    assert app not in undone.cluster.record.outages
 
 
 def test_the_old_pod_goes_with_its_deployment_unless_that_orphans_its_pods(undone):
