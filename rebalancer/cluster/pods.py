@@ -1,13 +1,11 @@
 """Pods. They are most of a cluster, so they are flattened and share what they can."""
 
 from datetime import UTC, datetime, timedelta
-from itertools import starmap
 from sys import intern
-from typing import Any
 
 import msgspec
 from msgspec import Struct, field
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from rebalancer.cluster.meta import Condition, Meta, Object, OwnerReference, Wire
 from rebalancer.cluster.podspec import Container, PodSpec, Resources
@@ -56,15 +54,8 @@ class WirePod(Object):
 
 
 _encode = msgspec.msgpack.Encoder().encode
-_decode_status = msgspec.msgpack.Decoder(
-    tuple[PodStatus, list[tuple[str, str, str, datetime | None]]]
-).decode
-
-
-def _pack(status: PodStatus) -> bytes:
-    """Without the names of the conditions' fields, which would be half of it."""
-    packed = _encode((replace(status, conditions=()), list(map(astuple, status.conditions))))
-    return bytes(memoryview(packed))  # a copy drops the encoder's spare room
+_decode_status = msgspec.msgpack.Decoder(PodStatus).decode
+_decode_times = msgspec.msgpack.Decoder(list[datetime | None]).decode
 
 
 class Pod(Struct, eq=False, gc=False):
@@ -86,14 +77,18 @@ class Pod(Struct, eq=False, gc=False):
     phase: str
     ready: bool  # and not being deleted
     ready_changed: datetime
-    packed_status: bytes
+    packed_status: bytes  # without its times
+    packed_times: bytes  # the status's start time, and then that of each condition
     restarted: datetime | None = None  # when one of its containers last did
     image_ids: dict[str, str] = {}  # what each container runs, once it is pulled; never saved
 
     @property
     def status(self) -> PodStatus:
-        status, conditions = _decode_status(self.packed_status)
-        return replace(status, conditions=tuple(starmap(Condition, conditions)))
+        status = _decode_status(self.packed_status)
+        status.start_time, *times = _decode_times(self.packed_times)
+        for condition, time in zip(status.conditions, times, strict=True):
+            condition.last_transition_time = time
+        return status
 
     @property
     def scored_requests(self) -> Amounts:
@@ -139,37 +134,41 @@ class PodFlattener:
 
     def __init__(self) -> None:
         self.parts = Parts()
-        self._owners: dict[Any, Any] = {}
+        self._statuses: dict[bytes, bytes] = {}
 
     def __len__(self) -> int:
-        return len(self.parts) + len(self._owners)
+        return len(self.parts) + len(self._statuses)
 
     def flatten(self, wire: WirePod) -> Pod:
-        meta, spec, status = wire.metadata, wire.spec, wire.status
-        share, owners = self.parts.one, meta.owner_references
-        owners, owner = self._owners.setdefault(owners, (owners, meta.controller))
+        """It takes the wire pod apart, so that cannot be used again."""
+        meta, spec, status, parts = wire.metadata, wire.spec, wire.status, self.parts
+        meta.owner_references = parts.owners(meta.owner_references)
+        owner = meta.controller
         node, spec.node_name = intern(spec.node_name), ""
         if spec.volumes:
             _drop_dataless_volumes(spec)
         if node and spec.affinity and owner and owner.kind == "DaemonSet":
             spec.affinity.node_affinity = None  # it only names the pod's own node
-        if (spec := share("spec", spec)) is wire.spec:
-            self.parts.spec(spec)
-        ready, ready_changed = False, None
+        spec = parts.one("spec", spec, parts.spec)
+        ready, ready_changed = None, None
+        # Without its times, a status is the same for most replicas.
+        times, status.start_time = [status.start_time], None
         for condition in status.conditions:
-            if condition.type == "Ready":
+            if condition.type == "Ready" and ready is None:
                 ready, ready_changed = condition.status == "True", condition.last_transition_time
-                break
+            times.append(condition.last_transition_time)
+            condition.last_transition_time = None
         created = meta.creation_timestamp or LONG_AGO
         image_ids, restarted = _scan_containers(status, ready_changed or created)
+        packed = _encode(status)
         return Pod(
             meta.name,
             intern(meta.namespace or "default"),
             meta.uid or f"{meta.namespace}/{meta.name}",
             meta.resource_version,
-            share("labels", meta.labels),
-            share("annotations", meta.annotations),
-            owners,
+            parts.labels(meta.labels),
+            parts.one("annotations", meta.annotations),
+            meta.owner_references,
             owner,
             created,
             meta.deletion_timestamp,
@@ -177,11 +176,12 @@ class PodFlattener:
             spec,
             _held(spec, status).requests,
             intern(status.phase),
-            ready and not meta.deletion_timestamp,
+            bool(ready) and not meta.deletion_timestamp,
             ready_changed or created,
-            _pack(status),
+            self._statuses.setdefault(packed, packed),
+            bytes(memoryview(_encode(times))),  # a copy drops the encoder's spare room
             restarted,
-            share("image ids", image_ids),
+            parts.one("image ids", image_ids),
         )
 
 
@@ -213,8 +213,13 @@ def _drop_dataless_volumes(spec: PodSpec) -> None:
     """The token volume has a random name, which would make every replica's spec differ."""
     spec.volumes = tuple([volume for volume in spec.volumes if volume.holds_data])
     names = {volume.name for volume in spec.volumes}
-    for container in spec.containers + spec.init_containers:
-        container.volume_mounts = tuple([m for m in container.volume_mounts if m.name in names])
+
+    def with_those(container: Container) -> Container:
+        mounts = tuple([mount for mount in container.volume_mounts if mount.name in names])
+        return replace(container, volume_mounts=mounts)  # a template may share the container
+
+    spec.containers = tuple(map(with_those, spec.containers))
+    spec.init_containers = tuple(map(with_those, spec.init_containers))
 
 
 def _held(spec: PodSpec, status: PodStatus) -> PodSpec:

@@ -23,7 +23,8 @@ from rebalancer.cluster.pins import PINS_NAME, PinSet
 from rebalancer.cluster.pods import Pod, PodFlattener, WirePod
 from rebalancer.cluster.podspec import Template
 from rebalancer.cluster.rollouts import Rollout
-from rebalancer.cluster.sharing import Parts, interned
+from rebalancer.cluster.selectors import LabelSelector
+from rebalancer.cluster.sharing import Parts
 from rebalancer.cluster.usage import Usage
 
 Key = tuple[str, str]  # namespace ("" if it has none), name
@@ -117,6 +118,9 @@ class Store:
             status.allocatable = parts.one("quantities", status.allocatable)
         elif isinstance(wire, objects.Deployment):
             wire.spec.strategy = parts.one("strategy", wire.spec.strategy)
+            _slim_selector(wire.spec.selector, parts)
+        elif isinstance(wire, objects.Service):
+            wire.spec.selector = parts.labels(wire.spec.selector)
         elif isinstance(wire, objects.PodOwner):
             _slim_owner(wire, parts)
         elif isinstance(wire, objects.ConfigMap) and wire.name == AUTOSCALER_STATUS:
@@ -185,12 +189,16 @@ class Store:
 
 def _slim_owner(owner: objects.PodOwner, parts: Parts) -> None:
     meta, spec = owner.metadata, owner.spec
-    meta.owner_references = parts.one("owners", meta.owner_references)
+    meta.owner_references = parts.owners(meta.owner_references)
     if spec.replicas or owner.status.replicas:
-        spec.template.metadata.labels = parts.one("labels", spec.template.metadata.labels)
+        parts.meta(spec.template.metadata)
         parts.spec(spec.template.spec)
     else:
         spec.template = _NO_TEMPLATE  # most ReplicaSets are old revisions
-        owner.status = parts.one("status", owner.status)
-    if spec.selector:
-        spec.selector.match_labels = interned(spec.selector.match_labels)
+    owner.status = parts.one("status", owner.status)
+    _slim_selector(spec.selector, parts)
+
+
+def _slim_selector(selector: LabelSelector | None, parts: Parts) -> None:
+    if selector:
+        selector.match_labels = parts.labels(selector.match_labels)
