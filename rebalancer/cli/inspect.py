@@ -33,7 +33,7 @@ def audit(
     namespace
         Only findings about this namespace and what is in it.
     """
-    sight = look(connection, source)
+    sight = look(connection, source, preload="rebalancer.audit.audit")
     from rebalancer.audit.audit import audit as run_audit
     from rebalancer.report.audit import audit_view, short_audit_view
 
@@ -62,7 +62,7 @@ def explain(
     namespace
         Needed only if several namespaces have that name.
     """
-    sight = look(connection, source)
+    sight = look(connection, source, preload="rebalancer.audit.explain")
     from rebalancer.audit.explain import explain as explain_subject
     from rebalancer.report.explanation import explanation_view
 
@@ -89,7 +89,7 @@ def snapshot(
             f"{file} exists and is no snapshot: put --from before each input, "
             "and save to a new file"
         )
-    sight = look(connection, source)
+    sight = look(connection, source, preload="")
     pieces = encode_snapshot(sight.snapshot, sight.now, sight.policy.state_namespace)
     if file == STREAM:
         write_stdout(pieces)

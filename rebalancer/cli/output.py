@@ -3,18 +3,20 @@
 import os
 import sys
 from collections.abc import Callable, Iterable
-from typing import TextIO, TypeVar
+from typing import TYPE_CHECKING, TextIO, TypeVar
 
 from rebalancer.cli.files import write_stdout
 from rebalancer.cli.options import Output
 from rebalancer.report.data import as_json, as_yaml
-from rebalancer.report.terminal import Terminal
-from rebalancer.report.view import View
+
+if TYPE_CHECKING:
+    from rebalancer.report.terminal import Terminal
+    from rebalancer.report.view import View
 
 T = TypeVar("T")
 
 
-def show(result: T, view: Callable[[T], View], output: Output) -> None:
+def show(result: T, view: Callable[[T], "View"], output: Output) -> None:
     match output.format:
         case "json":
             pieces: Iterable[str] = as_json(result)
@@ -29,8 +31,10 @@ def show(result: T, view: Callable[[T], View], output: Output) -> None:
     write_stdout(piece.encode(errors="replace") for piece in pieces)
 
 
-def terminal(stream: TextIO, everything: bool = False) -> Terminal:
+def terminal(stream: TextIO, everything: bool = False) -> "Terminal":
     """COLUMNS sets the width, even of a pipe, such as one to a pager."""
+    from rebalancer.report.terminal import Terminal
+
     columns = os.environ.get("COLUMNS", "")
     width = int(columns) if columns.isdecimal() else 0
     if not stream.isatty():

@@ -2,7 +2,7 @@
 
 import re
 import time
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 from msgspec.structs import replace
@@ -14,8 +14,10 @@ from rebalancer.cli.sources import Sight, look
 from rebalancer.errors import InputError
 from rebalancer.planner.plan import Plan
 from rebalancer.planner.request import Request
-from rebalancer.report.plan import plan_view
 from rebalancer.report.unmatched import unmatched
+
+if TYPE_CHECKING:
+    from rebalancer.report.view import View
 
 
 def plan(
@@ -52,7 +54,7 @@ def plan(
             metrics.dry_run_ended(
                 made, paused=sight.snapshot.paused, seconds=time.monotonic() - began
             )
-    show(made, plan_view, output)
+    show(made, _view, output)
 
 
 def demo(*, selection: Selection = Selection(), output: Output = Output()) -> None:
@@ -60,7 +62,7 @@ def demo(*, selection: Selection = Selection(), output: Output = Output()) -> No
     from rebalancer.cli.example import NOW, POLICY, example_cluster
 
     sight = Sight(example_cluster(), NOW, POLICY, ["This is an example cluster, not yours."])
-    show(plan_for(sight, selection.request()), plan_view, output)
+    show(plan_for(sight, selection.request()), _view, output)
 
 
 def plan_for(sight: Sight, request: Request) -> Plan:
@@ -71,6 +73,12 @@ def plan_for(sight: Sight, request: Request) -> Plan:
     made = with_origin(made, sight.snapshot, sight.policy, request)
     slips = unmatched(sight.snapshot, sight.policy, request)
     return replace(made, notes=sight.notes + slips + made.notes)
+
+
+def _view(made: Plan) -> "View":
+    from rebalancer.report.plan import plan_view  # JSON and YAML can spare it
+
+    return plan_view(made)
 
 
 def _addition(text: str) -> tuple[str, int]:

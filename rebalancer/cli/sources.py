@@ -14,6 +14,8 @@ from rebalancer.errors import InputError
 from rebalancer.policy.schema import Policy
 from rebalancer.report.blind_spots import blind_spots, doubts_about_dump
 
+PLANNER = "rebalancer.planner.planner"
+
 
 @dataclass(frozen=True)
 class Sight:
@@ -24,13 +26,14 @@ class Sight:
     context: str = ""  # of a live cluster
 
 
-def look(connection: Connection, source: Source) -> Sight:
+def look(connection: Connection, source: Source, preload: str = PLANNER) -> Sight:
+    """`preload` is the module that is needed next. It loads while the API server is at work."""
     if [connection.policy, *source.files].count(STREAM) > 1:
         raise InputError("standard input can be read only once: give the other inputs as files")
     time = source.time()
     policy, notes = read_policy(connection.policy)
     if not source.files:
-        sight = look_live(connection, policy, notes)
+        sight = look_live(connection, policy, notes, preload)
         return replace(sight, now=time or sight.now)
     from rebalancer.cli.dumps import read_dumps
 
@@ -52,7 +55,9 @@ def _doubts_about_folder(snapshot: Snapshot) -> list[str]:
     ]
 
 
-def look_live(connection: Connection, policy: Policy, notes: list[str]) -> Sight:
+def look_live(
+    connection: Connection, policy: Policy, notes: list[str], preload: str = PLANNER
+) -> Sight:
     """Through a client that refuses to write."""
     configure_logs(connection)
     import anyio
@@ -65,13 +70,19 @@ def look_live(connection: Connection, policy: Policy, notes: list[str]) -> Sight
     found = []
 
     async def read() -> None:
-        async with connection.connect(read_only=True) as client, task_group() as group:
-            # The planner loads while the API server prepares its lists.
-            group.start_soon(
-                anyio.to_thread.run_sync, partial(import_module, "rebalancer.planner.planner")
-            )
-            store = await read_store(client, policy.state_namespace)
-            snapshot = store.snapshot(await read_usage(client, policy.usage, datetime.now(UTC)))
+        async with connection.connect(read_only=True) as client:
+            usage = None
+
+            async def measure() -> None:
+                nonlocal usage
+                usage = await read_usage(client, policy.usage, datetime.now(UTC))
+
+            async with task_group() as group:
+                group.start_soon(measure)
+                if preload:
+                    group.start_soon(anyio.to_thread.run_sync, partial(import_module, preload))
+                store = await read_store(client, policy.state_namespace)
+            snapshot = store.snapshot(usage)
             store.clear()
             told = notes + blind_spots(snapshot)
             found.append(Sight(snapshot, datetime.now(UTC), policy, told, client.context))

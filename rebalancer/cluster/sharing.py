@@ -54,7 +54,7 @@ class Parts:
         spec.tolerations = self.one("tolerations", spec.tolerations)
         spec.volumes = self.one("volumes", spec.volumes)
         spec.security_context = self.one("security", spec.security_context)
-        spec.scheduler_name = intern(spec.scheduler_name)
+        spec.scheduler_name = self.one("scheduler", spec.scheduler_name)
         spec.containers = self.one("containers", spec.containers, self._containers)
         if spec.init_containers:
             spec.init_containers = self.one("containers", spec.init_containers, self._containers)

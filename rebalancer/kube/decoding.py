@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 T = TypeVar("T")
-BATCH_BYTES = 1 << 18
+BATCH_BYTES = 1 << 16
 MOST_CUTS_TRIED = 8
 _ITEMS_OPEN = re.compile(rb'"items"\s*:\s*\[')
 _ITEM_START = re.compile(rb'\s*\{\s*"\w+":')

@@ -21,6 +21,8 @@ from rebalancer.kube.tasks import task_group
 T = TypeVar("T")
 PAGE_SIZE = 1000
 MOST_RESTARTS = 3
+# A connection costs both sides more than most lists do, so the short ones take turns.
+LISTS_AT_ONCE = 8
 
 
 class Listing(NamedTuple):
@@ -32,14 +34,17 @@ class Listing(NamedTuple):
 async def read_store(client: Client, home: str = DEFAULT_HOME) -> Store:
     """From the API server's cache: fast, but it can lag, so writers use a `WatchCache`."""
     store = empty_store(client, home)
+    waiting = iter(store.kinds.values())
 
-    async def fill(kind: Kind) -> None:
-        store.tables[kind.name] = (await read_table(client, store, kind)).table
+    async def fill() -> None:
+        for kind in waiting:
+            store.tables[kind.name] = (await read_table(client, store, kind)).table
 
     with bulk_load():
         async with task_group() as group:
-            for kind in store.kinds.values():
-                group.start_soon(fill, kind)
+            for _ in range(LISTS_AT_ONCE - 1):
+                group.start_soon(fill)
+            await fill()  # so the pods are asked for first, on the connection that is open
     return store
 
 

@@ -21,7 +21,6 @@ from rebalancer.kube.proxies import choose_proxy
 
 # Watches hold a connection each, and the Lease must never queue behind them.
 UNLIMITED_CONNECTIONS = 0
-READ_BUFFER = 2 << 20  # The library's own session has this size.
 
 
 @asynccontextmanager
@@ -74,10 +73,7 @@ def open_pool(settings: Configuration, headers: list[tuple[str, str]]) -> RESTCl
     pool = RESTClientObject(settings)
     plain = pool.pool_manager
     pool.pool_manager = aiohttp.ClientSession(
-        connector=plain.connector,
-        headers=headers,
-        middlewares=[_send_once],
-        read_bufsize=READ_BUFFER,
+        connector=plain.connector, headers=headers, middlewares=[_send_once]
     )
     plain.detach()
     return pool

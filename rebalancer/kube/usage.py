@@ -11,7 +11,6 @@ from rebalancer.errors import ClusterError
 from rebalancer.kube.client import Client
 from rebalancer.kube.errors import ApiError
 from rebalancer.kube.listing import is_served, read_list
-from rebalancer.kube.prometheus import query_nodes
 from rebalancer.policy.schema import UsageSettings
 
 log = structlog.get_logger()
@@ -50,6 +49,8 @@ async def read_usage(client: Client, settings: UsageSettings, now: datetime) -> 
     if nodes:
         usage.pods = await _read_metrics(client, "pods", oldest) or {}
     if settings.prometheus:
+        from rebalancer.kube.prometheus import query_nodes
+
         for node, share in (await query_nodes(settings.prometheus, settings.max_age)).items():
             usage.nodes.setdefault(node, {})[QUERY] = round(share * 1000)
     return usage

@@ -222,7 +222,7 @@ def test_a_reader_that_leaves_is_no_error_and_a_full_disk_is():
         (["--help"], {"numpy", "msgspec", "structlog", "yaml", "kubernetes_asyncio"}),
         (["run", "--help"], {"aiohttp", "kubernetes_asyncio"}),
         (["demo", "-o", "json"], {"kubernetes_asyncio", "rich", "aiohttp", "structlog", "yaml"}),
-        (["plan", "-o", "json"], {"rich.console"}),
+        (["plan", "-o", "json"], {"rich.console", "rebalancer.report.view"}),
     ],
 )
 def test_commands_load_only_what_they_need(arguments, unwanted):

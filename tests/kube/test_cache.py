@@ -45,6 +45,15 @@ async def test_a_store_holds_the_cluster(client, proxy):
     assert not proxy.writes
 
 
+async def test_every_kind_is_listed_once_though_they_take_turns(client, proxy):
+    store = await read_store(client)
+    assert len(store.kinds) > listing.LISTS_AT_ONCE
+    lists = [call.path for call in proxy.calls if "resourceVersion" in call.query]
+    assert lists[0] == "/api/v1/pods"
+    assert {kind.scopes[0].path for kind in store.kinds.values()} <= set(lists)
+    assert lists.count("/api/v1/pods") == 1
+
+
 async def test_a_list_that_is_cut_is_read_again_whole(client, proxy):
     proxy.inject(Fault.CUT, about("pods"), times=2)
     assert len((await read_store(client)).pods) == 3
