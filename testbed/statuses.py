@@ -1,6 +1,7 @@
 """The statuses that Kubernetes' controllers and its autoscaler would write, for pure tests."""
 
 import math
+from typing import Any
 
 import yaml
 
@@ -32,6 +33,24 @@ def autoscaler_status(
     body = {"time": world.ago(age), "autoscalerStatus": "Running", "nodeGroups": entries}
     data = {"status": yaml.safe_dump(body)}
     return world.make("v1", "ConfigMap", "cluster-autoscaler-status", namespace, data=data)
+
+
+def install_autoscaler(world: Any, namespace: str, node: str) -> None:
+    """Its Deployment alone, which is all that a tenant could create."""
+    image = {"image": "registry.k8s.io/autoscaling/cluster-autoscaler:v1.34.1"}
+    world.deployment(f"scaler-{namespace}", [node], namespace=namespace, container=image)
+
+
+def bind_cluster_role(world: Objects, role: str, namespace: str) -> Obj:
+    """To a service account of that namespace."""
+    group = "rbac.authorization.k8s.io"
+    return world.make(
+        f"{group}/v1",
+        "ClusterRoleBinding",
+        f"{role}-{namespace}",
+        roleRef={"apiGroup": group, "kind": "ClusterRole", "name": role},
+        subjects=[{"kind": "ServiceAccount", "name": "scaler", "namespace": namespace}],
+    )
 
 
 def workload_status(workload: Obj, pods: list[Obj]) -> Obj:

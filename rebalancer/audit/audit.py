@@ -24,6 +24,7 @@ from rebalancer.audit.scale_down_checks import check_scale_down
 from rebalancer.audit.survey import Survey
 from rebalancer.audit.trials import MOST_MOVES, drop_idle_runs, price
 from rebalancer.audit.workload_checks import check_workloads
+from rebalancer.autoscaler.trust import notes_on_ignored
 from rebalancer.cluster.marks import SILENCE
 from rebalancer.cluster.meta import Object
 from rebalancer.cluster.snapshot import Snapshot
@@ -67,6 +68,7 @@ def audit(
     shown.sort(key=lambda f: (-f.severity.rank, -f.monthly_cost, f.id, f.subject, f.summary))
 
     notes = [pool.note for pool in survey.pools if pool.note]
+    notes += notes_on_ignored(survey.snapshot)
     if saving and saving.partial:
         notes.append(
             f"Savings are those of a plan's first {MOST_MOVES:,} moves, so a fix with no figure "

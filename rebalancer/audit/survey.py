@@ -10,8 +10,7 @@ import numpy as np
 
 from rebalancer.audit.platforms import Platform, platform_of
 from rebalancer.autoscaler import drain
-from rebalancer.autoscaler.pools import HOURS_A_MONTH
-from rebalancer.autoscaler.status import read_status
+from rebalancer.autoscaler.pools import HOURS_A_MONTH, status_of
 from rebalancer.autoscaler.taints import is_lasting
 from rebalancer.cluster.meta import Meta, OwnerReference
 from rebalancer.cluster.objects import Hpa, Namespace, PodOwner
@@ -171,8 +170,7 @@ class Survey:
     @cached_property
     def grows_from_zero(self) -> bool:
         """An autoscaler could add a kind of node that the cluster has none of now."""
-        status = self.snapshot.autoscaler_status
-        groups = read_status(status).groups if status else ()
+        groups = status_of(self.snapshot).groups
         return any(not g.size for g in groups) or any(pool.karpenter for pool in self.pools)
 
     # Namespaces

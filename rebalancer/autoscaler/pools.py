@@ -18,6 +18,7 @@ from rebalancer.autoscaler.providers import (
 )
 from rebalancer.autoscaler.spot import is_spot
 from rebalancer.autoscaler.status import STALE, GroupStatus, Status, read_status
+from rebalancer.autoscaler.trust import believed
 from rebalancer.cluster.kinds import AUTOSCALER_STATUS
 from rebalancer.cluster.objects import Node
 from rebalancer.cluster.quantities import CPU, MEMORY, amounts, is_gpu
@@ -82,7 +83,7 @@ def find_pools(
     members: dict[str, list[Node]] = defaultdict(list)
     for name in sorted(snapshot.nodes):
         members[pool_name(snapshot.nodes[name], settings)].append(snapshot.nodes[name])
-    status = _status_of(snapshot)
+    status = status_of(snapshot)
     matches, unmatched = match_groups(status.groups, members, settings)
     by_pool: dict[str, list[Match]] = defaultdict(list)
     for match in matches:
@@ -201,10 +202,10 @@ def _settings_of(name: str, settings: Pools) -> PoolSettings:
     return next((own for own in settings.settings if own.name == name), PoolSettings(name))
 
 
-def _status_of(snapshot: Snapshot) -> Status:
+def status_of(snapshot: Snapshot) -> Status:
     if AUTOSCALER_STATUS in snapshot.missing:
         return Status(problem=f"ConfigMap {AUTOSCALER_STATUS} could not be read")
-    return read_status(snapshot.autoscaler_status)
+    return read_status(believed(snapshot, snapshot.autoscaler_status))
 
 
 def _staleness(written: datetime | None, now: datetime) -> str:

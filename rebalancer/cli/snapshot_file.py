@@ -103,4 +103,5 @@ _TABLES = {
     "Rollout": "rollouts",
     "NodePool": "node_pools",
     "NodeClaim": "node_claims",
+    "ClusterRoleBinding": "cluster_role_bindings",
 }

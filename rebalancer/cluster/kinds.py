@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from rebalancer.cluster import karpenter, objects, pins, rollouts
+from rebalancer.cluster import karpenter, objects, pins, rbac, rollouts
 from rebalancer.cluster.meta import Object
 from rebalancer.cluster.pods import WirePod
 from rebalancer.errors import InputError
@@ -86,9 +86,10 @@ def kinds(home: str = DEFAULT_HOME) -> tuple[Kind, ...]:
             objects.OpenShiftScheduler,
             essential=False,
         ),
-        _add_on("Rollout", rollouts.API_VERSION, rollouts.Rollout),
-        _add_on("NodePool", karpenter.API_VERSION, karpenter.NodePool),
-        _add_on("NodeClaim", karpenter.API_VERSION, karpenter.NodeClaim),
+        _optional("Rollout", rollouts.API_VERSION, rollouts.Rollout),
+        _optional("NodePool", karpenter.API_VERSION, karpenter.NodePool),
+        _optional("NodeClaim", karpenter.API_VERSION, karpenter.NodeClaim),
+        _optional("ClusterRoleBinding", rbac.API_VERSION, rbac.ClusterRoleBinding),
         Kind(
             *config_map,
             essential=False,
@@ -110,6 +111,6 @@ def kinds(home: str = DEFAULT_HOME) -> tuple[Kind, ...]:
     )
 
 
-def _add_on(kind: str, api_version: str, wire: type[Object]) -> Kind:
-    """A kind that most clusters lack. Without it, less is moved."""
+def _optional(kind: str, api_version: str, wire: type[Object]) -> Kind:
+    """A kind that most clusters have no use for, so its absence is not reported."""
     return Kind(kind, api_version, f"{kind.lower()}s", wire, essential=False, opt_in=True)

@@ -22,6 +22,7 @@ from rebalancer.cluster.owners import Parent
 from rebalancer.cluster.pins import PINS_NAME, PinSet
 from rebalancer.cluster.pods import Pod, PodFlattener, WirePod
 from rebalancer.cluster.podspec import Template
+from rebalancer.cluster.rbac import ClusterRoleBinding
 from rebalancer.cluster.rollouts import Rollout
 from rebalancer.cluster.selectors import LabelSelector
 from rebalancer.cluster.sharing import Parts
@@ -66,6 +67,7 @@ class Snapshot:
     rollouts: Mapping[Key, Rollout] = field(default_factory=dict)
     node_pools: Mapping[str, NodePool] = field(default_factory=dict)
     node_claims: Mapping[str, NodeClaim] = field(default_factory=dict)
+    cluster_role_bindings: Mapping[str, ClusterRoleBinding] = field(default_factory=dict)
 
     def parent(self, namespace: str, reference: OwnerReference) -> Parent | None:
         """The Deployment or Rollout that a ReplicaSet refers to, if it is there."""
@@ -184,6 +186,7 @@ class Store:
             rollouts=keyed("Rollout"),
             node_pools=named("NodePool"),
             node_claims=named("NodeClaim"),
+            cluster_role_bindings=named("ClusterRoleBinding"),
         )
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from rebalancer.autoscaler.pools import HOURS_A_MONTH
+from rebalancer.autoscaler.trust import notes_on_ignored
 from rebalancer.planner.cost.load import Gauge
 from rebalancer.planner.duration import Duration
 from rebalancer.planner.eligibility.limits import in_flight
@@ -42,6 +43,7 @@ class Summary:
                 PoolSummary(pool.name, pool.mode, pool.why, pool.paused, len(pool.nodes), *spreads)
             )
         notes = [pool.note for pool in sim.facts.pools if pool.note]
+        notes += notes_on_ignored(sim.facts.snapshot)
         if sim.facts.snapshot.paused:
             notes.append("The pause switch is set, so nothing moves.")
         if sim.facts.onto is not None and not sim.facts.onto.any():

@@ -1,12 +1,12 @@
-"""An autoscaler's status can be anywhere, and can be gone."""
+"""An autoscaler's status can be outside kube-system, and can be gone."""
 
 from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
+from rebalancer.autoscaler.installations import is_autoscaler
 from rebalancer.autoscaler.pools import find_pools
-from rebalancer.autoscaler.presence import is_autoscaler
 from rebalancer.cluster.memory import Drain, Landing, Memory
 from rebalancer.policy.schema import Pools, PoolSettings
 from testbed.statuses import autoscaler_status
@@ -110,5 +110,5 @@ def test_each_of_two_autoscalers_has_its_own_status():
 def test_of_two_words_on_a_group_the_larger_current_minimum_counts(age, mode):
     w = two_pools()
     autoscaler_status(w, ("a", 2, 2), age=age)
-    autoscaler_status(w, ("a", 2, 1), namespace="scaling")
+    autoscaler_status(w, ("a", 2, 1), namespace="autoscaling")
     assert modes(w) == [mode, "spread"]

@@ -48,6 +48,10 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csinodes, storageclasses, volumeattachments]
     verbs: {{ $verbs }}
+  # These tell an autoscaler's status from one that a tenant has written.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterrolebindings]
+    verbs: {{ $verbs }}
   - apiGroups: [config.openshift.io]
     resources: [schedulers]
     verbs: {{ $verbs }}

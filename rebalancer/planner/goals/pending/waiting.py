@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from rebalancer.autoscaler.status import read_status
+from rebalancer.autoscaler.pools import status_of
 from rebalancer.cluster.memory import Subject
 from rebalancer.cluster.meta import find_condition
 from rebalancer.cluster.pods import Pod
@@ -26,7 +26,7 @@ class WaitingPods:
             node for pool in facts.pools if pool.may_grow for node in pool.nodes
         )
         # These may add a kind of node that the cluster has none of now.
-        groups = read_status(facts.snapshot.autoscaler_status).groups
+        groups = status_of(facts.snapshot).groups
         self._may_add_any = any(group.may_grow and not group.size for group in groups) or any(
             pool.karpenter or pool.doubt for pool in facts.pools
         )
