@@ -25,7 +25,7 @@ def show(result: T, view: Callable[[T], "View"], output: Output) -> None:
         case "html":
             from rebalancer.report.page import draw_page
 
-            pieces = [draw_page(view(result))]
+            pieces = draw_page(view(result))
         case "table":
             pieces = [terminal(sys.stdout, output.everything).draw(view(result))]
     write_stdout(piece.encode(errors="replace") for piece in pieces)

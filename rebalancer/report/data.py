@@ -28,11 +28,10 @@ def as_json(result: object) -> Iterator[str]:
 
 
 def as_yaml(result: object) -> Iterator[str]:
-    import yaml
+    from rebalancer.report.yaml_text import yaml_text
 
     for piece, continues in _pieces(result):
-        plain = msgspec.json.decode(piece)
-        text = yaml.dump(plain, Dumper=yaml.CSafeDumper, sort_keys=False, width=1 << 30)
+        text = yaml_text(msgspec.json.decode(piece))
         yield text.partition("\n")[2] if continues else text
 
 

@@ -29,7 +29,13 @@ _TONES = (
 )
 
 
-def draw_page(view: View) -> str:
+def draw_page(view: View) -> Iterator[str]:
+    """In pieces, since a page can be huge."""
+    # In ASCII it survives a shell that redirects output in another encoding.
+    return (piece.encode("ascii", "xmlcharrefreplace").decode() for piece in _page(view))
+
+
+def _page(view: View) -> Iterator[str]:
     assets = files(__package__)
     style = assets.joinpath("page.css").read_text("utf-8")
     script = assets.joinpath("page.js").read_text("utf-8")
@@ -42,8 +48,7 @@ def draw_page(view: View) -> str:
         if heading
     )
     nodes = NodeNames(set(nodes_in(view.blocks)))
-    main = "".join(piece for n, part in enumerate(parts, 1) for piece in _section(n, *part, nodes))
-    page = f"""<!DOCTYPE html>
+    yield f"""<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="{policy}">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -54,11 +59,10 @@ def draw_page(view: View) -> str:
 <nav><input id="filter" type="search" aria-label="Filter" autocomplete="off" autocapitalize="off"
  placeholder="Filter: words, node/NAME, ns/NAME"><output id="matches"></output>
 <div>{links}</div></nav>
-<main>{main}</main>
-<footer>{_text(view.footer)}</footer></body></html>
-"""
-    # In ASCII it survives a shell that redirects output in another encoding.
-    return page.encode("ascii", "xmlcharrefreplace").decode()
+<main>"""
+    for number, part in enumerate(parts, 1):
+        yield from _section(number, *part, nodes)
+    yield f"</main>\n<footer>{_text(view.footer)}</footer></body></html>\n"
 
 
 def _text(text: str) -> str:

@@ -33,7 +33,7 @@ def show(browser, tmp_path):
 
     def open_view(view, size=DESKTOP):
         page.set_viewport_size(size)
-        path.write_text(draw_page(view))
+        path.write_text("".join(draw_page(view)))
         page.goto(path.as_uri())
         return page
 

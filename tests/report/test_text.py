@@ -5,6 +5,8 @@ from datetime import timedelta
 import msgspec
 import pytest
 import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from rebalancer.audit.findings import AuditResult, Finding, Fix, Severity
@@ -14,6 +16,7 @@ from rebalancer.report.data import as_json, as_yaml
 from rebalancer.report.plan import plan_view
 from rebalancer.report.run import run_view
 from rebalancer.report.terminal import Terminal
+from rebalancer.report.yaml_text import yaml_text
 
 HOSTILE = "\x1b[2J\x9b1m\r\n\u202e[/bold]:x:é"
 
@@ -133,3 +136,23 @@ def test_a_run_reports_trouble_first_and_real_loads(make_plan):
     assert "stopped: too many failed." in text
     assert text.index("it crashed") < text.index("[done]")
     assert re.search(r"node-0001 .* 119% → .* 61%", text)
+
+
+_PLAIN_DATA = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats(allow_nan=False).filter(lambda number: str(number) != "-0.0")
+    | st.sampled_from([0, 1, 0.0, 1.0, "1", "no", "010", "~", "", "<<", "=", "2026-05-04"])
+    | st.text(),
+    lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner),
+    max_leaves=20,
+)
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.dictionaries(st.text(), _PLAIN_DATA))
+def test_yaml_is_what_the_library_would_write(data):
+    data = json.loads(json.dumps(data))  # the library gives a list that stands twice an anchor
+    whole = yaml.dump(data, Dumper=yaml.CSafeDumper, sort_keys=False, width=1 << 30)
+    assert yaml_text(data) == whole
