@@ -28,29 +28,28 @@ def explain(
 ) -> Explanation:
     """`target` is KIND/NAME. Without a namespace, any one that has the name will do."""
     subject = namespace, kind, name = resolve(snapshot, target, namespace)
-    survey, plan = Survey(snapshot, policy, now), make_plan(snapshot, policy, now)
+    survey, path = Survey(snapshot, policy, now), "/".join(subject)
     if kind == "Node":
-        return explain_node(survey, plan, name)
+        return explain_node(survey, make_plan(snapshot, policy, now), name)
 
-    explainer, path = PodExplainer(survey, plan), "/".join(subject)
     if kind == "Pod":
         pods = [snapshot.pods[namespace, name]]
     else:
         pods = [pod for found in survey.workloads.all if found.id == path for pod in found.pods]
-        pods.sort(key=lambda pod: (bool(pod.node), not explainer.is_in_plan(pod), pod.name))
+    if not pods:
+        return Explanation(now, path, _why_no_pods(survey, subject), [], [], [], [], [], [])
+    # Any pod may be moved or named as late as the plan's last move, so the whole plan is needed.
+    plan = make_plan(snapshot, policy, now)
+    explainer = PodExplainer(survey, plan)
+    pods.sort(key=lambda pod: (bool(pod.node), not explainer.is_in_plan(pod), pod.name))
     told = [explainer.explain(pod, with_placement=at < _PLACEMENTS) for at, pod in enumerate(pods)]
     moves = [move for pod in pods for move in explainer.moves[namespace, pod.name]]
     refusals = [refusal for pod in pods for refusal in explainer.refusals[namespace, pod.name]]
-    if kind == "Pod":
-        answer = told[0].answer
-    elif pods:
-        answer = _summed_up(told, {move.pod for move in moves})
-    else:
-        answer = _why_no_pods(survey, subject)
+    answer = told[0].answer if kind == "Pod" else _summed_up(told, {move.pod for move in moves})
     notes = [
         f"It has a temporary PDB, so that the autoscaler can drain {some(handed.nodes)}."
         for handed in plan.hand_overs
-        if pods and handed.workload == survey.workloads.of(pods[0]).id
+        if handed.workload == survey.workloads.of(pods[0]).id
     ]
     return Explanation(now, path, answer, _facts(survey, pods), told, moves, refusals, [], notes)
 
@@ -81,8 +80,6 @@ def _why_no_pods(survey: Survey, subject: Target) -> str:
 
 
 def _facts(survey: Survey, pods: list[Pod]) -> list[Fact]:
-    if not pods:
-        return []
     workload = survey.workloads.of(pods[0])
     budgets = {budget.name: budget for pod in pods for budget in survey.budgets_of(pod)}
     pools = {found.name: found for pod in pods if (found := survey.pool_of.get(pod.node))}
