@@ -1,10 +1,12 @@
 """Prints a Markdown table of each command's wall time, CPU time and peak memory."""
 
 import argparse
+import compileall
 import gc
 from collections.abc import Iterable
 from itertools import product
 
+import rebalancer
 from benchmarks import reading, writing
 from benchmarks.clusters import SHAPES, build
 from benchmarks.descheduler import binary
@@ -81,6 +83,8 @@ def time_cluster(count: int, shape: str, options: argparse.Namespace) -> None:
 def main() -> None:
     options = parse()
     gc.disable()  # a collection over a large world would take a core from what is being timed
+    # As pip does. With PYTHONDONTWRITEBYTECODE, each command would compile a checkout again.
+    compileall.compile_dir(rebalancer.__path__[0], quiet=2)
     print_header()
     if "start" in options.commands:
         reading.time_without_cluster(options)
