@@ -129,59 +129,100 @@ class Pod(Struct, eq=False, gc=False):
         return WirePod(meta, replace(self.spec, node_name=self.node), self.status)
 
 
+class _Common(Struct, gc=False):
+    """What replicas have in common."""
+
+    namespace: str
+    labels: dict[str, str]
+    annotations: dict[str, str]
+    owners: tuple[OwnerReference, ...]
+    owner: OwnerReference | None
+    spec: PodSpec
+    requests: Amounts
+    phase: str
+    packed_status: bytes
+    image_ids: dict[str, str]
+    restarted: list[ContainerStatus]
+
+
 class PodFlattener:
     """Turns wire pods into `Pod`s, giving equal parts one identity."""
 
     def __init__(self) -> None:
         self.parts = Parts()
-        self._statuses: dict[bytes, bytes] = {}
+        self._likeness = b""  # of the last pod
+        self._common: _Common
 
     def __len__(self) -> int:
-        return len(self.parts) + len(self._statuses)
+        return len(self.parts)
 
     def flatten(self, wire: WirePod) -> Pod:
         """It takes the wire pod apart, so that cannot be used again."""
-        meta, spec, status, parts = wire.metadata, wire.spec, wire.status, self.parts
-        meta.owner_references = parts.owners(meta.owner_references)
-        owner = meta.controller
+        meta, spec, status = wire.metadata, wire.spec, wire.status
         node, spec.node_name = intern(spec.node_name), ""
         if spec.volumes:
             _drop_dataless_volumes(spec)
-        if node and spec.affinity and owner and owner.kind == "DaemonSet":
+        if node and spec.affinity and (owner := meta.controller) and owner.kind == "DaemonSet":
             spec.affinity.node_affinity = None  # it only names the pod's own node
-        spec = parts.one("spec", spec, parts.spec)
         ready, ready_changed = None, None
-        # Without its times, a status is the same for most replicas.
         times, status.start_time = [status.start_time], None
         for condition in status.conditions:
             if condition.type == "Ready" and ready is None:
                 ready, ready_changed = condition.status == "True", condition.last_transition_time
             times.append(condition.last_transition_time)
             condition.last_transition_time = None
-        created = meta.creation_timestamp or LONG_AGO
-        image_ids, restarted = _scan_containers(status, ready_changed or created)
-        packed = _encode(status)
+        # Replicas are listed side by side, and most are now the same as the one before.
+        likeness = _encode(
+            (meta.namespace, meta.labels, meta.annotations, meta.owner_references, spec, status)
+        )
+        if likeness != self._likeness:
+            self._common, self._likeness = self._share(meta, spec, status), likeness
+        common, created = self._common, meta.creation_timestamp or LONG_AGO
+        ready_changed = ready_changed or created
         return Pod(
             meta.name,
-            intern(meta.namespace or "default"),
+            common.namespace,
             meta.uid or f"{meta.namespace}/{meta.name}",
             meta.resource_version,
-            parts.labels(meta.labels),
-            parts.one("annotations", meta.annotations),
-            meta.owner_references,
-            owner,
+            common.labels,
+            common.annotations,
+            common.owners,
+            common.owner,
             created,
             meta.deletion_timestamp,
             node,
+            common.spec,
+            common.requests,
+            common.phase,
+            ready is True and not meta.deletion_timestamp,
+            ready_changed,
+            common.packed_status,
+            bytes(memoryview(_encode(times))),  # a copy drops the encoder's spare room
+            _last_restart(common.restarted, ready_changed) if common.restarted else None,
+            common.image_ids,
+        )
+
+    def _share(self, meta: Meta, spec: PodSpec, status: PodStatus) -> _Common:
+        parts, image_ids, restarted = self.parts, {}, []
+        meta.owner_references = parts.owners(meta.owner_references)
+        spec = parts.one("spec", spec, parts.spec)
+        for container in status.container_statuses + status.init_container_statuses:
+            if container.image_id:
+                image_ids[container.name], container.image_id = container.image_id, ""
+            if container.restart_count:
+                restarted.append(container)
+        return _Common(
+            intern(meta.namespace or "default"),
+            parts.labels(meta.labels),
+            parts.one("annotations", meta.annotations),
+            meta.owner_references,
+            meta.controller,
             spec,
             _held(spec, status).requests,
             intern(status.phase),
-            bool(ready) and not meta.deletion_timestamp,
-            ready_changed or created,
-            self._statuses.setdefault(packed, packed),
-            bytes(memoryview(_encode(times))),  # a copy drops the encoder's spare room
-            restarted,
+            parts.encoded(status),
             parts.one("image ids", image_ids),
+            restarted,
         )
 
 
@@ -193,20 +234,10 @@ def available(pod: Pod, min_ready_seconds: float, now: datetime) -> bool:
     return not min_ready_seconds or (now - pod.ready_changed).total_seconds() >= min_ready_seconds
 
 
-def _scan_containers(
-    status: PodStatus, ready_changed: datetime
-) -> tuple[dict[str, str], datetime | None]:
-    """Takes out the image IDs, which replicas can share, and finds the last restart."""
-    image_ids, last = {}, None
-    for container in status.container_statuses + status.init_container_statuses:
-        if container.image_id:
-            image_ids[container.name], container.image_id = container.image_id, ""
-        if container.restart_count:
-            # The kubelet forgets when a container ended once that is collected.
-            ended = container.last_state and container.last_state.terminated
-            at = (ended and ended.finished_at) or ready_changed
-            last = max(at, last or at)
-    return image_ids, last
+def _last_restart(containers: list[ContainerStatus], ready_changed: datetime) -> datetime:
+    """The kubelet forgets when a container ended once that is collected."""
+    ends = (one.last_state and one.last_state.terminated for one in containers)
+    return max((end and end.finished_at) or ready_changed for end in ends)
 
 
 def _drop_dataless_volumes(spec: PodSpec) -> None:

@@ -37,6 +37,12 @@ class Parts:
             first = known[key] = slim(part) if slim else part
         return first
 
+    def encoded(self, part: object) -> bytes:
+        """As MessagePack, for a part that is seldom read."""
+        data = _encode(part)
+        first: bytes = self._by_role["encoded"].setdefault(data, data)
+        return first
+
     def labels(self, labels: Labels) -> Labels:
         """A workload repeats its labels in its selectors, its template and its pods."""
         return self.one("labels", labels, _interned)

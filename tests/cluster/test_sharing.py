@@ -1,8 +1,10 @@
 """Objects share their equal parts, and lose nothing by it."""
 
 from datetime import UTC, datetime
+from itertools import product
 
 import msgspec
+from msgspec.structs import astuple
 
 from rebalancer.cluster.pods import PodFlattener, PodStatus, WirePod
 from rebalancer.cluster.podspec import Volume
@@ -54,3 +56,32 @@ def test_dropping_a_volume_leaves_a_shared_container_alone():
     wire.spec.volumes = (Volume("files"),)
     assert not flattener.flatten(wire).spec.containers[0].volume_mounts
     assert [mount.name for mount in first.spec.containers[0].volume_mounts] == ["files"]
+
+
+def test_a_pod_takes_nothing_from_a_neighbour_that_differs():
+    def running(**more):
+        return status_at(10) | {"containerStatuses": [{"name": "main", **more}]}
+
+    owner = {"kind": "ReplicaSet", "name": "web", "controller": True}
+    changes = [
+        {"namespace": "other"},
+        {"labels": {"app": "web"}},
+        {"annotations": {"rebalancer/keep": "true"}},
+        {"ownerReferences": [owner]},
+        {"deletionTimestamp": "2026-05-04T10:00:00Z"},
+    ]
+    variants = [{"metadata": {"name": "web", **change}, "status": running()} for change in changes]
+    variants += [
+        {"status": running(), "spec": {"nodeName": "n1"}},
+        {"status": running(), "spec": {"containers": [{"resources": {"requests": {"cpu": 1}}}]}},
+        {"status": running()},
+        {"status": running(imageID="sha256:1")},
+        {"status": running(restartCount=1)},
+        {"status": running(restartCount=1) | status_at(20)},
+        {"status": running() | {"phase": "Failed"}},
+    ]
+    for first, second in product(variants, repeat=2):
+        flattener = PodFlattener()
+        flattened(flattener, **first)
+        alone = flattened(PodFlattener(), **second)
+        assert astuple(flattened(flattener, **second)) == astuple(alone)
