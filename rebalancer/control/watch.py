@@ -12,18 +12,20 @@ import structlog
 
 from rebalancer.control.endpoints import Health
 from rebalancer.control.metrics import CONNECTED, POLICY_VALID, Metrics
+from rebalancer.control.pending_pods import PendingPods
 from rebalancer.control.policy_file import PolicyFile
 from rebalancer.control.run import observe, run
 from rebalancer.control.triggers import Triggers
 from rebalancer.errors import InputError, RebalancerError
 from rebalancer.executor.held_drains import HeldDrains
-from rebalancer.executor.results import Ending, Observer
+from rebalancer.executor.results import Ending, Observer, Outcome
 from rebalancer.kube.cache import WatchCache
 from rebalancer.kube.client import Client
 from rebalancer.kube.lease import LeaseHeld
 from rebalancer.kube.tasks import alongside
 from rebalancer.planner.planner import make_plan
 from rebalancer.planner.request import Request
+from rebalancer.policy.schema import Goal
 
 log = structlog.get_logger()
 
@@ -38,6 +40,7 @@ WIND_DOWN = 600.0  # for filling the cache, and for a run to end after its deadl
 
 class _Attempt(Enum):
     ENDED = auto()
+    MADE_ROOM = auto()  # it has ended, and has moved a pod for a Pending one
     BUSY = auto()  # another process holds the Lease, or has asked for it
     ERROR = auto()
 
@@ -79,10 +82,14 @@ class Controller:
         cache.subscribe(lambda kind, old, new: triggers.notice(kind, old, new, now()))
         held = HeldDrains(cache.store)
         cache.subscribe(held.notice)
+        pending = PendingPods()
+        cache.subscribe(lambda kind, old, new: pending.notice(kind, old, new, now()))
         owed, not_before, rested, next_regular, errors = "start", now(), now(), now(), 0
         while self._source.policy.state_namespace == home:
             self.health.expect_within(STUCK_AFTER)
             owed = owed or triggers.due(now()) or ("interval" if now() >= next_regular else "")
+            if not owed and self._makes_room and pending.due(now()):
+                owed = "a pod is Pending"
             takeover = not self._dry_run and triggers.abandoned(now())
             if urgent := held.due(now()):
                 owed = owed or "a drain is held up"
@@ -90,9 +97,11 @@ class Controller:
             if due and now() >= not_before and cache.fresh:
                 triggers.run_starts(now())
                 held.looked(now())
+                pending.run_starts(now())
                 attempt = await self._attempt(client, cache, owed or "a move was left unfinished")
-                if attempt is _Attempt.ENDED:
+                if attempt in (_Attempt.ENDED, _Attempt.MADE_ROOM):
                     triggers.run_ended()
+                    pending.run_ended(now(), made_room=attempt is _Attempt.MADE_ROOM)
                     owed, errors = "", 0
                     rested = now() + min(REST, self._interval)
                     next_regular = now() + self._interval
@@ -106,6 +115,11 @@ class Controller:
             if self._source.refresh():
                 owed = "policy changed"
             self.metrics.set(POLICY_VALID, self._source.valid)
+
+    @property
+    def _makes_room(self) -> bool:
+        only, profiles = self._request.only, self._source.policy.effective_profiles
+        return (not only or Goal.PENDING in only) and any(p.goals.pending.enabled for p in profiles)
 
     async def _attempt(self, client: Client, cache: WatchCache, cause: str) -> _Attempt:
         policy, began, runs = self._source.policy, time.monotonic(), self.metrics.runs
@@ -128,7 +142,10 @@ class Controller:
             return _Attempt.ERROR
         if result.ending is Ending.INTERRUPTED:  # it has given way to a drain, and is still owed
             return _Attempt.BUSY
-        return _Attempt.ERROR if result.ending is Ending.ERROR else _Attempt.ENDED
+        if result.ending is Ending.ERROR:
+            return _Attempt.ERROR
+        goals = {one.move.goal for one in result.moves if one.outcome is Outcome.DONE}
+        return _Attempt.MADE_ROOM if Goal.PENDING in goals else _Attempt.ENDED
 
     async def _report(self, client: Client, cache: WatchCache) -> None:
         policy, began = self._source.policy, time.monotonic()

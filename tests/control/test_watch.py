@@ -183,3 +183,19 @@ def test_bad_options_are_refused(cluster, option):
     done = cluster.rebalancer("watch", option)
     assert done.returncode == 2
     assert option.partition("=")[0] in done.stderr
+
+
+def test_room_is_made_for_a_new_pending_pod_long_before_the_interval(cluster, tmp_path):
+    world = World()
+    world.nodes("a", "b", cpu=4)
+    for node in ("a", "b"):
+        world.deployment(f"small-{node}", [node], cpu=1.5)
+    world.deployment("large", cpu=3, spec={"replicas": 0})
+    cluster.load(world)
+    account = install(cluster, kind="Deployment", deployment={"replicas": 0, "interval": "1h"})
+    replica = Replica(cluster, tmp_path, account)
+    replica.wait_for_runs(1)
+    cluster.api.patch(world.get("Deployment", "large"), {"spec": {"replicas": 1}})
+    replica.wait_for(lambda: any(cluster.homes("large")), 45)
+    assert [run["cause"] for run in replica.events("run starts")] == ["start", "a pod is Pending"]
+    assert cluster.record.outages == set()

@@ -12,7 +12,7 @@ from rebalancer.scheduler import filters
 from rebalancer.scheduler.nodes import Mask
 from rebalancer.scheduler.replacement import Replacement
 
-_AUTOSCALERS_TURN = timedelta(minutes=5)
+AUTOSCALERS_TURN = timedelta(minutes=5)
 
 
 def as_newcomer(pod: Pod) -> Replacement:
@@ -56,7 +56,7 @@ class WaitingPods:
             )
         condition = find_condition(status.conditions, "PodScheduled")
         since = (condition and condition.last_transition_time) or pod.created
-        wait = since + _AUTOSCALERS_TURN - facts.now
+        wait = since + AUTOSCALERS_TURN - facts.now
         if wait > timedelta(0) and not pod.tied_to_node and self._autoscaler_could_help(pod):
             minutes = wait // timedelta(minutes=1) + 1
             detail = f"an autoscaler may add a node; if not, room is made in {minutes} min"
