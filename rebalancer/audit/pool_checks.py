@@ -1,6 +1,5 @@
 """Pods on the wrong kind of pool."""
 
-import re
 from collections.abc import Iterator
 
 from rebalancer.audit.catalogue import APPS_ON_SYSTEM, SYSTEM_ON_APPS
@@ -11,29 +10,21 @@ from rebalancer.audit.survey import Survey
 from rebalancer.audit.taints import letting_in
 from rebalancer.autoscaler.drain import SYSTEM_NAMESPACE
 from rebalancer.autoscaler.pools import Pool
-from rebalancer.autoscaler.providers import CONTROL_PLANE, POOL_LABELS, provider_pool
+from rebalancer.autoscaler.providers import AKS_MODE, CONTROL_PLANE, POOL_LABELS, provider_pool
+from rebalancer.autoscaler.system_pools import has_place_on, in_system_pool
 from rebalancer.autoscaler.taints import is_lasting
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.podspec import Taint
-from rebalancer.planner.scopes import named_in
 from rebalancer.policy.schema import Goal
 from rebalancer.scheduler.nodes import tolerates
 from rebalancer.words import count, some
 
 _ADD_ONS_ONLY = Taint("CriticalAddonsOnly", "NoSchedule", "true")
 _APPS_ONLY = Taint("dedicated", "NoSchedule", "apps")
-_AKS_MODE = "kubernetes.azure.com/mode"
-_SYSTEM_NAME = re.compile(r"(?:^|-)sys(?:tem)?(?:pool)?(?:$|-)")
 
 
 def is_system_pool(survey: Survey, pool: Pool) -> bool:
-    node = survey.snapshot.nodes[pool.nodes[0]]
-    return (
-        node.labels.get(_AKS_MODE) == "system"
-        or any(taint.key == _ADD_ONS_ONLY.key for taint in node.spec.taints)
-        or _SYSTEM_NAME.search(pool.name) is not None
-        or _admitted(survey, SYSTEM_NAMESPACE, node.name)
-    )
+    return all(in_system_pool(survey.snapshot.nodes[n], survey.policy.pools) for n in pool.nodes)
 
 
 def check_pools(survey: Survey) -> Iterator[Diagnosis]:
@@ -49,14 +40,15 @@ def check_pools(survey: Survey) -> Iterator[Diagnosis]:
                 [_listed(pods), f"Other pools: {some([other.name for other in others])}"],
                 _keep_off(survey, pool, _ADD_ONS_ONLY, pods),
             )
-    for pool in (pool for pool in others if pool.autoscaled and system):
+    homes = system + [pool for pool in others if _admitted(survey, SYSTEM_NAMESPACE, pool.nodes[0])]
+    for pool in (pool for pool in others if pool.autoscaled and homes and pool not in homes):
         add_ons = [pod for pod in _pods_on(survey, pool) if pod.namespace == SYSTEM_NAMESPACE]
-        if pods := _could_leave(survey, add_ons, _APPS_ONLY, system):
+        if pods := _could_leave(survey, add_ons, _APPS_ONLY, homes):
             yield SYSTEM_ON_APPS.found(
                 f"Pool/{pool.name}",
                 f"Autoscaled pool {pool.name} runs {count(len(pods), 'kube-system pod')}",
-                [_listed(pods), f"System pools: {some([home.name for home in system])}"],
-                *_send_home(survey, system, pods),
+                [_listed(pods), f"System pools: {some([home.name for home in homes])}"],
+                *_send_home(survey, homes, pods),
                 _keep_off(survey, pool, _APPS_ONLY, pods),
             )
 
@@ -66,12 +58,7 @@ def _pods_on(survey: Survey, pool: Pool) -> Iterator[Pod]:
 
 
 def _admitted(survey: Survey, namespace: str, node: str) -> bool:
-    """One of the policy's pool rules gives the namespace a place on the node."""
-    labels = survey.snapshot.nodes[node].labels
-    return any(
-        named_in(namespace, rule.only + rule.home_of) and rule.nodes.matches(labels)
-        for rule in survey.policy.pools.rules
-    )
+    return has_place_on(survey.snapshot.nodes[node], namespace, survey.policy.pools)
 
 
 def _belongs(survey: Survey, pod: Pod) -> bool:
@@ -103,7 +90,7 @@ def _send_home(survey: Survey, system: list[Pool], strays: list[Pod]) -> Iterato
     usable = homes.intersection(*(survey.eligible(pod.spec) for pod in strays))
     home = max(system, key=lambda pool: len(usable.intersection(pool.nodes)))
     own = survey.snapshot.nodes[home.nodes[0]].labels
-    keys = (_AKS_MODE, survey.policy.pools.label, *POOL_LABELS)
+    keys = (AKS_MODE, survey.policy.pools.label, *POOL_LABELS)
     labels = ({key: own[key]} for key in keys if key in own)
     selector = next((label for label in labels if survey.labelled(label) <= homes), None)
     if not selector or not workloads:

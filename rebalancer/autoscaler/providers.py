@@ -30,8 +30,7 @@ _WORKER_POOLS = (
 )
 POOL_LABELS = _MANAGED_POOLS + _WORKER_POOLS
 _OCI_POOLS = ("oci.oraclecloud.com/node-pool-id", "oci.oraclecloud.com/instancepool-id")
-_SYSTEM_TAINTS = ("CriticalAddonsOnly", "components.gke.io/gke-managed-components")
-_SYSTEM_ROLES = ("control-plane", "master", "infra", "system")
+AKS_MODE = "kubernetes.azure.com/mode"
 ROLE = "node-role.kubernetes.io/"
 CONTROL_PLANE = "control-plane"
 UNLABELLED = "unlabelled"
@@ -66,16 +65,6 @@ def _worker_pool(node: Node) -> str:
     if annotations.get("cluster.x-k8s.io/owner-kind") == "MachineSet":
         return owner.rpartition("-")[0] or owner
     return owner
-
-
-def is_system_pool(node: Node) -> bool:
-    """Its pool is set aside for the cluster's own components, whether or not a taint says so."""
-    marks = {*node.labels, *(taint.key for taint in node.spec.taints)}
-    return (
-        node.labels.get("kubernetes.azure.com/mode", "").lower() == "system"
-        or not marks.isdisjoint(_SYSTEM_TAINTS)
-        or any(ROLE + role in marks for role in _SYSTEM_ROLES)
-    )
 
 
 def is_control_plane(node: Node) -> bool:

@@ -12,10 +12,10 @@ from rebalancer.cluster.snapshot import Snapshot
 from rebalancer.errors import InputError
 from rebalancer.planner.plan import Plan, PlanOptions
 from rebalancer.planner.request import Agreement, Request
-from rebalancer.planner.scopes import named_in, resolve_onto
+from rebalancer.planner.scopes import resolve_onto
 from rebalancer.policy.convert import plain
 from rebalancer.policy.schema import Policy
-from rebalancer.policy.values import duration_text
+from rebalancer.policy.values import duration_text, named_in
 from rebalancer.scheduler.nodes import NodeTable
 
 MAX_PLAN_BYTES = 256 << 20

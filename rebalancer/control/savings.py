@@ -13,8 +13,8 @@ from rebalancer.cluster.history import EmptiedNode, Record, Savings
 from rebalancer.cluster.memory import Drain
 from rebalancer.cluster.objects import Node
 from rebalancer.executor.holds import HOLD_FOR
-from rebalancer.planner.scopes import named_in
 from rebalancer.policy.schema import Pools, PoolSettings
+from rebalancer.policy.values import named_in
 from rebalancer.report.history import FreedNode, History, Totals
 from rebalancer.report.view import grouped
 

@@ -11,8 +11,9 @@ from msgspec.structs import replace
 from rebalancer.autoscaler.karpenter import Karpenter
 from rebalancer.autoscaler.pauses import is_leaving
 from rebalancer.autoscaler.pools import Pool, find_pools, hourly_price
-from rebalancer.autoscaler.providers import is_system_pool, is_virtual
+from rebalancer.autoscaler.providers import is_virtual
 from rebalancer.autoscaler.spot import is_spot
+from rebalancer.autoscaler.system_pools import in_system_pool
 from rebalancer.cluster.budgets import BudgetIndex
 from rebalancer.cluster.memory import Landing, Subject
 from rebalancer.cluster.meta import OwnerReference
@@ -119,7 +120,8 @@ class Facts:
 
     @cached_property
     def system_nodes(self) -> Mask | None:
-        return nodes if (nodes := self.table.where(is_system_pool)).any() else None
+        nodes = self.table.where(lambda node: in_system_pool(node, self.policy.pools))
+        return nodes if nodes.any() else None
 
     @cached_property
     def prices(self) -> Floats:

@@ -2,20 +2,16 @@
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
-from fnmatch import fnmatchcase
 
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.selectors import parse_selector
 from rebalancer.cluster.snapshot import Snapshot
 from rebalancer.errors import InputError
 from rebalancer.policy.schema import Scope
+from rebalancer.policy.values import named_in
 from rebalancer.scheduler.nodes import Mask, NodeTable
 
 NEW_FOR = timedelta(hours=1)
-
-
-def named_in(name: str, patterns: Iterable[str]) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
 class Reach:

@@ -1,7 +1,9 @@
 """Policy values that are written as text: durations, URLs and label selectors."""
 
 import re
+from collections.abc import Iterable
 from datetime import timedelta
+from fnmatch import fnmatchcase
 from urllib.parse import SplitResult, urlsplit
 
 import durationpy
@@ -71,3 +73,7 @@ class Query:
 
     def __repr__(self) -> str:
         return f"Query({self.text!r})"
+
+
+def named_in(name: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)

@@ -1,8 +1,8 @@
 import pytest
 
 from rebalancer.autoscaler.pools import hourly_price
-from rebalancer.autoscaler.providers import is_system_pool
 from rebalancer.autoscaler.spot import accepts_spot, is_spot
+from rebalancer.autoscaler.system_pools import in_system_pool
 from rebalancer.policy.schema import Pools, PoolSettings
 from testbed.placement import prefers
 from testbed.world import POOL, ZONE, World
@@ -93,10 +93,14 @@ def test_a_pod_accepts_spot_only_if_it_says_so(spec, expected):
         ({"labels": {"node-role.kubernetes.io/infra": ""}}, True),
         ({"labels": {"node-role.kubernetes.io/control-plane": ""}}, True),
         ({"labels": {"node-role.kubernetes.io/worker": ""}}, False),
+        ({"pool": "system"}, True),
+        ({"pool": "prod-syspool"}, True),
+        ({"pool": "analysis"}, False),
+        ({"pool": "ecosystem"}, False),
         ({"taints": ["CriticalAddonsOnly=true:PreferNoSchedule"]}, True),
         ({"taints": ["components.gke.io/gke-managed-components=true:NoSchedule"]}, True),
     ],
     ids=str,
 )
 def test_system_pools(options, expected):
-    assert is_system_pool(node(**options)) == expected
+    assert in_system_pool(node(**options), Pools()) == expected

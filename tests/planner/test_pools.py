@@ -146,8 +146,8 @@ def test_packing_puts_no_pod_on_the_system_pool():
     w.deployment("a", ["u1"])
     w.deployment("b", ["u2"])
     w.autoscaler(user=0, system=1)
-    assert settle(w).layout() == {"s1": 3}
-    assert sorted(settle(w, ONLY).layout().values()) == [1, 2]
+    for policy in (None, ONLY):
+        assert sorted(settle(w, policy).layout().values()) == [1, 2]
 
 
 def test_no_hand_over_where_the_autoscaler_could_break_a_pool_rule():

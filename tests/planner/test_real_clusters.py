@@ -4,9 +4,10 @@ import shlex
 
 import pytest
 
-from testbed.outcomes import run_once, settle
+from rebalancer.audit.audit import audit
+from testbed.outcomes import policy_of, run_once, settle
 from testbed.placement import avoids, prefers
-from testbed.world import HOST, ZONE, World
+from testbed.world import HOST, POOL, ZONE, World
 
 SPOT = {"eks.amazonaws.com/capacityType": "SPOT"}
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -100,6 +101,29 @@ def test_only_system_pods_are_packed_onto_a_system_pool(w, namespace, held):
     w.deployment("x", ["n1"], namespace=namespace)
     w.autoscaler(default=0, system=1)
     assert settle(w).held == held
+
+
+@pytest.mark.parametrize(
+    ("pool", "rule", "reported", "held"),
+    [
+        ("system", {}, True, []),
+        ("core", {}, False, ["n1"]),
+        ("core", {"only": ["kube-system"]}, True, []),
+        ("core", {"homeOf": ["kube-system"]}, False, ["n1"]),
+        ("system", {"only": ["kube-system", "apps"]}, False, ["n1"]),
+    ],
+    ids=str,
+)
+def test_packing_avoids_the_pools_where_the_audit_reports_apps(w, pool, rule, reported, held):
+    policy = {"pools": {"rules": [{"nodes": f"{POOL}={pool}"} | rule] if rule else []}}
+    w.node("n1")
+    w.node("sys", pool=pool)
+    w.pod("fixed", "sys", cpu=1)
+    w.deployment("x", ["n1"])
+    w.autoscaler({"default": 0, pool: 1})
+    assert settle(w, policy).held == held
+    found = {finding.id for finding in audit(w.snapshot(), policy_of(policy), w.now).findings}
+    assert ("apps-on-system-pool" in found) == reported
 
 
 def test_a_pod_moves_beside_the_pod_that_it_prefers(w):

@@ -1,7 +1,10 @@
 """Nodes that take any pod, but are not meant for every pod: spot nodes, and system pools."""
 
+from functools import partial
+
 from rebalancer.autoscaler.drain import SYSTEM_NAMESPACE
 from rebalancer.autoscaler.spot import accepts_spot
+from rebalancer.autoscaler.system_pools import has_place_on
 from rebalancer.cluster.budgets import desired_healthy
 from rebalancer.cluster.pods import Pod
 from rebalancer.planner.simulation import Simulation
@@ -17,11 +20,16 @@ def is_system(pod: Pod) -> bool:
 
 
 def foreign_pools(sim: Simulation, pod: Pod) -> Mask | None:
-    """The system pools' nodes, for an application pod that is not on one of them."""
+    """The system pools' nodes, for an application pod that is not on one, nor belongs there."""
     nodes = sim.facts.system_nodes
     if nodes is None or nodes[sim.node_of(pod)] or is_system(pod):
         return None
-    return None if pod.namespace.startswith("openshift-") else nodes
+    if pod.namespace.startswith("openshift-"):
+        return None
+    if not (settings := sim.facts.policy.pools).rules:
+        return nodes
+    admits = partial(has_place_on, namespace=pod.namespace, settings=settings)
+    return sim.table.cached(("foreign", pod.namespace), lambda: nodes & ~sim.table.where(admits))
 
 
 def unwanted_spot(sim: Simulation, pod: Pod) -> Mask | None:

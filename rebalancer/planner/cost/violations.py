@@ -10,9 +10,9 @@ import numpy as np
 from rebalancer.autoscaler.taints import is_lasting
 from rebalancer.cluster.podspec import Taint
 from rebalancer.cluster.selectors import equalities, selector_text
-from rebalancer.planner.scopes import named_in
 from rebalancer.planner.simulation import Simulation
 from rebalancer.policy.schema import PoolRule, Preferences, Rules
+from rebalancer.policy.values import named_in
 from rebalancer.scheduler import affinity, spread
 from rebalancer.scheduler.census import Presence
 from rebalancer.scheduler.nodes import Ints, Mask
