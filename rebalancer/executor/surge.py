@@ -147,6 +147,7 @@ class Surge(Mover):
             self._take_findings(probation)
         source = self._live.node(self._move.source)
         draining = self._move.urgent or bool(source and source.spec.unschedulable)
+        soak = self._soak
         # Whoever drains its node evicts it as soon as its PDB allows, which the move was for.
         if drained := end.fate is Fate.GONE and draining and bool(probation):
             self._soak = self._timing.settle  # with the old pod gone, a long soak protects nothing
@@ -157,6 +158,7 @@ class Surge(Mover):
         if probation and (drained or (brief and not probation.trouble)):
             flight.set(Outcome.UNWATCHED, "the run ended before its replacement had proved itself")
             await self._soak_alone(probation, anyio.current_time() + self._allowance)
+            flight.proved &= probation.has_lasted(soak)  # or else the workload's next pod soaks
         else:
             flight.set_replaced()
         return await self._await_aftermath()

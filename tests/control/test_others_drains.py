@@ -1,12 +1,15 @@
 """Drains that someone else makes, and that a PodDisruptionBudget would hold up for ever."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
+from testbed.api import ApiError
 from testbed.chart import install
-from testbed.runs import marks, outcomes, run
+from testbed.runs import first_pod, limited, marks, outcomes, run, watching
 from testbed.world import World
 
 DRAIN = ("drain", "--ignore-daemonsets", "--timeout=55s")  # less than the default soak
+EVICTION = {"apiVersion": "policy/v1", "kind": "Eviction"}
 
 
 def lone_replicas(world, node, count):
@@ -73,3 +76,39 @@ def test_a_drain_goes_ahead_of_a_run_that_is_stuck(cluster, tmp_path):
     (ended,) = cluster.wait_for(lambda: watch.events("move ended"))
     assert (ended["goal"], ended["outcome"], ended["landed"]) == ("drain", "done", "new")
     assert (watch.events("run ended"), cluster.record.outages) == ([], set())
+
+
+def evict_once_allowed(cluster, pod):
+    """As a drainer does."""
+
+    def evicted():
+        path = f"/api/v1/namespaces/apps/pods/{pod}/eviction"
+        try:
+            return cluster.api.call("POST", path, {"metadata": {"name": pod}} | EVICTION)
+        except ApiError as error:
+            assert error.status == 429
+            return None
+
+    cluster.wait_for(evicted)
+
+
+def test_a_soak_that_a_drainer_cuts_short_proves_nothing_and_a_later_crash_is_reported(cluster):
+    world = World()
+    world.node("drained", cordoned=True)
+    world.node("tainted", pool="other", taints=["retired:NoSchedule"])
+    world.node("free", pool="other")
+    world.deployment("pair", ["drained", "tainted"])
+    world.pdb("pair", minAvailable=2)
+    cluster.load(world)
+    soaked = []
+    with ThreadPoolExecutor() as pool:
+        drainer = pool.submit(evict_once_allowed, cluster, first_pod("pair"))
+        observer = watching(move_soaking=lambda move: soaked.append(move.source))
+        result = run(cluster, limited(soak=5), observer=observer)
+        drainer.result()
+    assert outcomes(result) == {"pair": ["done", "done"]}
+    assert soaked == ["drained", "tainted"]
+
+    (new,) = (p for p in cluster.pods() if p["metadata"]["name"] == result.moves[0].replacement)
+    cluster.kubelets.set_state(new, "CrashLoopBackOff")
+    assert any("crashed within an hour" in note for note in run(cluster).notes)
