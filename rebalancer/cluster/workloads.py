@@ -26,6 +26,7 @@ class Workload:
     pods: list[Pod] = field(default_factory=list)  # not finished, and not being deleted
     ready: int = 0  # of `pods`
     _owner: Owner | None = None
+    _id: str = ""
 
     @property
     def controller_kind(self) -> str:
@@ -33,7 +34,9 @@ class Workload:
 
     @property
     def id(self) -> str:
-        return f"{self.namespace}/{self.kind}/{self.name}"
+        if not self._id:
+            self._id = f"{self.namespace}/{self.kind}/{self.name}"
+        return self._id
 
     @property
     def deployment(self) -> Deployment | None:

@@ -1,8 +1,9 @@
 """The moves that are under way, and what they have taken up."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Hashable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rebalancer.cluster.objects import Budget
 from rebalancer.cluster.pods import Pod
@@ -11,8 +12,7 @@ from rebalancer.planner.plan import Method, MoveSummary
 from rebalancer.scheduler.census import Presence
 
 
-@dataclass(frozen=True, slots=True)
-class UnderWay:
+class UnderWay(Struct, frozen=True, gc=False):
     move: MoveSummary
     old: Pod
     new: Pod | None
@@ -25,23 +25,24 @@ class Flight:
         self.moves: dict[str, UnderWay] = {}  # by the old pod's uid
         self.arrivals: set[Pod] = set()
         self.unbound: dict[str, str] = {}  # pins that wait for their pods: old uid to key
-        self._counts: Counter[Hashable] = Counter()
+        self._counts: dict[Hashable, int] = defaultdict(int)
 
     def __bool__(self) -> bool:
         return bool(self.moves)
 
     def add(self, one: UnderWay) -> None:
         self.moves[one.old.uid] = one
-        self.arrivals |= {one.new} if one.new else set()
-        self._counts.update(self._keys(one))
+        if one.new:
+            self.arrivals.add(one.new)
+        self._count(one, 1)
 
     def remove(self, one: UnderWay) -> None:
         del self.moves[one.old.uid]
         self.arrivals.discard(one.new)
-        self._counts.subtract(self._keys(one))
+        self._count(one, -1)
 
     def of_workload(self, workload: str, method: Method | None = None) -> int:
-        return self._counts[workload, method]
+        return self._counts.get((workload, method), 0)
 
     def off_node(self, node: str) -> int:
         return self._counts[node]
@@ -53,10 +54,11 @@ class Flight:
     def new_pods(self, namespace: str) -> list[PodSpec]:
         return [pod.spec for pod in self.arrivals if pod.namespace == namespace]
 
-    @staticmethod
-    def _keys(one: UnderWay) -> list[Hashable]:
-        move = one.move
-        keys: list[Hashable] = [(move.workload, None), (move.workload, move.method), move.source]
-        if move.method is Method.EVICT and one.old.ready:
-            keys += [(budget.namespace, budget.name) for budget in one.budgets]
-        return keys
+    def _count(self, one: UnderWay, change: int) -> None:
+        move, counts = one.move, self._counts
+        counts[move.workload, None] += change
+        counts[move.workload, move.method] += change
+        counts[move.source] += change
+        if one.budgets and move.method is Method.EVICT and one.old.ready:
+            for budget in one.budgets:
+                counts[budget.namespace, budget.name] += change

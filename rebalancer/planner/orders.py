@@ -19,6 +19,9 @@ def summarise(proposal: Proposal, tainted_before: Mask) -> MoveSummary:
     landings = sim.table.nowhere
     if landing:
         landings = landing.likely if landing.sought is None else landing.likely & landing.sought
+    steer: list[str] = []
+    if sim.tainted is not tainted_before:
+        steer = sim.table.names_of(sim.tainted & ~tainted_before & ~sim.draining)
     unproven = (landing or proposal.awaits_node) and workload not in sim.progress.proven
     return MoveSummary(
         namespace=pod.namespace,
@@ -31,7 +34,7 @@ def summarise(proposal: Proposal, tainted_before: Mask) -> MoveSummary:
         source=pod.node,
         target=sim.table.names[landing.target] if landing else NEW_NODE * proposal.awaits_node,
         landings=int(np.count_nonzero(landings)),
-        steer=tuple(sim.table.names_of(sim.tainted & ~tainted_before & ~sim.draining)),
+        steer=tuple(steer),
         wave=sim.progress.waves + 1,
         tries=landing.tries if landing else 1,
         soak=candidate.soak.total_seconds() if unproven else 0,

@@ -93,7 +93,7 @@ class Planner:
             if move.pinned and new and new.uid == old.uid + "+":
                 self._unbound[old.uid] = pin_key(old, move.owner.kind)
             move = move.summary()
-        new = new and replace(new, ready=True, phase="Running", deleting=None)
+        new = new and _as_ready(new)
         progress.record(move, old, new)
         if new and sim.readings and old.node in sim.table.index:
             weight = sim.readings.weight(old)
@@ -109,7 +109,7 @@ class Planner:
         self._unbound.pop(move.uid, None)
         if one.new:
             progress.arrivals[new.uid] = progress.arrivals.pop(one.new.uid)
-            self._sim.rebind(one, replace(new, ready=True, phase="Running", deleting=None))
+            self._sim.rebind(one, _as_ready(new))
 
     def ended(self, move: MoveSummary, made: bool, proved: bool = True) -> None:
         """`made`: the old pod has gone. If not, `skip` its workload or `observe` again.
@@ -233,6 +233,10 @@ class Planner:
             self._proposals = None
             for goal in self._goals:
                 goal.suspend()
+
+
+def _as_ready(new: Pod) -> Pod:
+    return replace(new, ready=True, phase="Running", deleting=None)
 
 
 def _before(snapshot: Snapshot, under_way: list[UnderWay]) -> Snapshot:

@@ -1,6 +1,6 @@
 """What a run has done so far. It outlasts each look at the cluster."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from rebalancer.cluster.memory import HotSpell
@@ -23,7 +23,7 @@ class Progress:
     proven: set[str] = field(default_factory=set)  # workloads whose first move has ended well
     rooms: dict[str, str] = field(default_factory=dict)  # begun, by the Pending pod's uid
     waves: int = 0
-    moves: Counter[Tally] = field(default_factory=Counter)
+    moves: dict[Tally, int] = field(default_factory=lambda: defaultdict(int))
     # By the uid of each replacement: the moves that led to it.
     arrivals: dict[str, tuple[MoveSummary, ...]] = field(default_factory=dict)
     departures: set[str] = field(default_factory=set)  # uids of the pods that were moved
@@ -41,7 +41,8 @@ class Progress:
     shifted: dict[str, Counter[str]] = field(default_factory=dict)
 
     def record(self, move: MoveSummary, old: Pod, new: Pod | None) -> None:
-        self.moves.update(tallies_of(old, move.goal))
+        for tally in tallies_of(old, move.goal):
+            self.moves[tally] += 1
         self.departures.add(old.uid)
         if new:
             self.arrivals[new.uid] = (*self.arrivals.get(old.uid, ()), move)

@@ -15,6 +15,7 @@ class Reservations:
     ) -> None:
         self.nodes, self._size_of = dict(nodes), size_of
         self._unreserved = allocatable.copy()
+        self._columns = list(self._unreserved.T)
         if nodes:
             at, sizes = np.array([*nodes.values()]), np.array([*map(size_of, nodes)])
             for rest, taken in zip(self._unreserved, sizes.T, strict=True):
@@ -22,10 +23,10 @@ class Reservations:
 
     def set(self, pod: Pod, node: int | None) -> None:
         if (old := self.nodes.pop(pod, None)) is not None:
-            self._unreserved[:, old] += self._size_of(pod)
+            self._columns[old] += self._size_of(pod)
         if node is not None:
             self.nodes[pod] = node
-            self._unreserved[:, node] -= self._size_of(pod)
+            self._columns[node] -= self._size_of(pod)
 
     def spare(self, size: Ints, taken: Ints) -> Mask:
         """The nodes with this much room that is neither `taken` nor reserved."""

@@ -1,6 +1,6 @@
 """The cluster as the plan leaves it so far. Only this moves pods, reserves room and marks nodes."""
 
-import dataclasses
+from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from rebalancer.planner.readings import Readings
 from rebalancer.planner.reservations import Reservations
 from rebalancer.policy.schema import Mode
 from rebalancer.scheduler.census import Presence
-from rebalancer.scheduler.nodes import Ints, Mask, without
+from rebalancer.scheduler.nodes import Ints, Mask
 from rebalancer.scheduler.predict import Scheduler
 from rebalancer.scheduler.replacement import Replacement
 from rebalancer.scheduler.state import ClusterState
@@ -71,7 +71,7 @@ class Simulation:
         self._sizes: dict[Replacement, Ints] = {}
         self._serving: dict[Workload, int] = {}
         self._shaky: dict[tuple[Workload, float], list[Pod]] = {}
-        self._homes: dict[Workload, Ints] = {}
+        self._homes: dict[Workload, array[int]] = {}
         self._tenants: dict[int, list[Pod]] = {}
 
     @contextmanager
@@ -181,8 +181,8 @@ class Simulation:
     def homes(self, workload: Workload) -> Ints:
         """The node of each of its pods, in no order."""
         if (homes := self._homes.get(workload)) is None:
-            homes = self._homes[workload] = self.table.homes(workload.pods)
-        return homes
+            homes = self._homes[workload] = array("q", self.table.homes(workload.pods).tobytes())
+        return np.frombuffer(homes[:], np.int64)
 
     def serving(self, workload: Workload) -> int:
         """Its pods that are Ready on sound nodes."""
@@ -259,7 +259,7 @@ class Simulation:
             self.promise({other: at for other, at in self.promises.items() if other is not pod})
 
     def launch(self, one: UnderWay) -> None:
-        self.unreserve([one.old])
+        self._reservations.set(one.old, None)
         self._swap(one.old, one.new, one.leaves)
         self.flight.add(one)
 
@@ -270,7 +270,7 @@ class Simulation:
             self._swap(seen, None)  # the snapshot had it already
         self._swap(one.new, new)
         self.flight.remove(one)
-        self.flight.add(dataclasses.replace(one, new=new))
+        self.flight.add(replace(one, new=new))
 
     def end(self, one: UnderWay, *, made: bool) -> None:
         """The old pod has gone or, if the move was not made, is back in the new one's place."""
@@ -286,30 +286,28 @@ class Simulation:
             self._undo.append(undo)
 
     def _swap(self, old: Pod, new: Pod | None, leaves: Presence | None = None) -> None:
-        workload = self.workloads.of(old)
+        workload, index, readings = self.workloads.of(old), self.table.index, self.readings
+        source, target = index.get(old.node), index.get(new.node) if new else None
         if old in workload.pods:
             workload.pods.remove(old)
-            self._count(workload, old, -1)
-        source = self.table.index.get(old.node)
-        weight = self.readings.weight(old) if self.readings and new and source is not None else {}
+            self._count(workload, old, source, -1)
+        if readings and new and source is not None and target is not None:
+            readings.shift(old, new, readings.weight(old))
         if source is not None and old in self.state.residents[source]:
             self.state.vacate(old, source, leaves)
             self.occupants[source] -= not old.tied_to_node
         if new:
             workload.pods.append(new)
-            self._count(workload, new, 1)
-            if (target := self.table.index.get(new.node)) is not None:
+            self._count(workload, new, target, 1)
+            if target is not None:
                 self.state.add(new, target)
                 self.occupants[target] += not new.tied_to_node
-                if self.readings and source is not None:
-                    self.readings.shift(old, new, weight)
 
-    def _count(self, workload: Workload, pod: Pod, change: int) -> None:
+    def _count(self, workload: Workload, pod: Pod, node: int | None, change: int) -> None:
         workload.ready += change * pod.ready
         if workload in self._serving:
             self._serving[workload] += change * self.facts.serves(pod)
-        if (node := self.table.index.get(pod.node)) is not None:
+        if node is not None:
             self._tenants.pop(node, None)
             if (homes := self._homes.get(workload)) is not None:
-                grown = change > 0
-                self._homes[workload] = np.append(homes, node) if grown else without(homes, node)
+                homes.append(node) if change > 0 else homes.remove(node)

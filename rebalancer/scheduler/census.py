@@ -1,11 +1,12 @@
 """Where the pods that match a selector are, and whose affinity terms match a pod."""
 
 from array import array
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 
 import numpy as np
+from msgspec import Struct
 
 from rebalancer.cluster.marks import HASH_LABELS
 from rebalancer.cluster.objects import Namespace
@@ -40,8 +41,7 @@ def gather(found: list[Places], up_to: Presence) -> Ints:
     return np.frombuffer(nodes, np.int64)
 
 
-@dataclass(frozen=True, slots=True)
-class Term:
+class Term(Struct, frozen=True, cache_hash=True, gc=False):
     """A pod affinity or anti-affinity term, with its namespaces resolved."""
 
     topology_key: str
@@ -54,30 +54,47 @@ class Term:
         return namespace in self.namespaces and matches(self.selector, labels)
 
 
+_Group = tuple[Labels, Places]
+
+
+@dataclass(slots=True)
+class _Query:
+    """Groups are only ever added, so a selector is tried once on each."""
+
+    candidates: list[_Group]
+    tried: int = 0
+    found: list[Places] = field(default_factory=list)
+
+
 @dataclass(slots=True)
 class _Residents:
     """The pods of one namespace, grouped by their labels."""
 
-    groups: dict[frozenset[tuple[str, str]], tuple[Labels, Places]] = field(default_factory=dict)
-    by_label: dict[tuple[str, str], list[tuple[Labels, Places]]] = field(default_factory=dict)
+    groups: list[_Group] = field(default_factory=list)
+    by_labels: dict[frozenset[tuple[str, str]], Places] = field(default_factory=dict)
+    by_label: dict[tuple[str, str], list[_Group]] = field(default_factory=dict)
+    queries: dict[Selector, _Query] = field(default_factory=dict)
 
     def places(self, labels: Labels) -> Places:
-        key = frozenset(labels.items())
-        if (group := self.groups.get(key)) is None:
-            group = self.groups[key] = (labels, Places())
+        if (places := self.by_labels.get(key := frozenset(labels.items()))) is None:
+            places = self.by_labels[key] = Places()
+            self.groups.append(group := (labels, places))
             for label in key:
                 self.by_label.setdefault(label, []).append(group)
-        return group[1]
+        return places
 
     def matching(self, selector: Selector) -> list[Places]:
-        narrowest = None
-        for r in selector:
-            if r.operator == "In" and len(r.values) == 1:
-                groups = self.by_label.get((r.key, r.values[0]), [])
-                if narrowest is None or len(groups) < len(narrowest):
-                    narrowest = groups
-        candidates = self.groups.values() if narrowest is None else narrowest
-        return [places for labels, places in candidates if matches(selector, labels)]
+        if (query := self.queries.get(selector)) is None:
+            narrowest = self.groups
+            for r in selector:
+                if r.operator == "In" and len(r.values) == 1:
+                    groups = self.by_label.setdefault((r.key, r.values[0]), [])
+                    narrowest = groups if len(groups) < len(narrowest) else narrowest
+            query = self.queries[selector] = _Query(narrowest)
+        if query.tried < len(query.candidates):
+            new, query.tried = query.candidates[query.tried :], len(query.candidates)
+            query.found += [places for labels, places in new if matches(selector, labels)]
+        return query.found
 
 
 class Census:
@@ -86,10 +103,11 @@ class Census:
         self._namespace_labels |= {name: ns.metadata.labels for name, ns in namespaces.items()}
         self._selected_namespaces: dict[Selector, frozenset[str]] = {}
         self._residents: dict[str, _Residents] = {}
-        # The spec is kept so that its id stays its own.
+        # A spec or a set of labels is kept so that its id stays its own.
         self._terms: dict[tuple[int, str], tuple[PodSpec, list[Term]]] = {}
         self._holders: dict[Term, Places] = {}
         self._holder_index: SelectorIndex[Term] = SelectorIndex()
+        self._selecting: dict[tuple[int, str], tuple[Labels, list[Term]]] = {}
 
     def places_of(self, pod: Pod, presence: Presence) -> list["array[int]"]:
         """Every list that the pod's node is entered in."""
@@ -103,6 +121,7 @@ class Census:
             if (holders := self._holders.get(term)) is None:
                 holders = self._holders[term] = Places()
                 self._holder_index.add("", term.selector, term)
+                self._selecting.clear()
             lists.append(holders.by_presence[presence])
         return lists
 
@@ -113,8 +132,9 @@ class Census:
 
     def nodes_for(self, terms: list[Term], up_to: Presence) -> Ints:
         """The node of each pod that all the terms select."""
-        namespaces = terms[0].namespaces.intersection(*[term.namespaces for term in terms[1:]])
-        selector = tuple([requirement for term in terms for requirement in term.selector])
+        namespaces, selector = terms[0].namespaces, terms[0].selector
+        for term in terms[1:]:
+            namespaces, selector = namespaces & term.namespaces, selector + term.selector
         found = [
             places
             for namespace in namespaces
@@ -123,13 +143,16 @@ class Census:
         ]
         return gather(found, up_to)
 
-    def holders(
-        self, namespace: str, labels: Labels, up_to: Presence
-    ) -> Iterator[tuple[Term, Ints]]:
+    def holders(self, namespace: str, labels: Labels, up_to: Presence) -> list[tuple[Term, Ints]]:
         """The terms of other pods that select such a pod, each with those pods' nodes."""
-        for term in self._holder_index.matching("", labels) if self._holder_index else ():
-            if namespace in term.namespaces and len(at := gather([self._holders[term]], up_to)):
-                yield term, at
+        if not self._holders:
+            return []
+        if (known := self._selecting.get(key := (id(labels), namespace))) is None:
+            terms = [
+                t for t in self._holder_index.matching("", labels) if namespace in t.namespaces
+            ]
+            known = self._selecting[key] = (labels, terms)
+        return [(term, at) for term in known[1] if len(at := gather([self._holders[term]], up_to))]
 
     def terms(self, namespace: str, spec: PodSpec) -> list[Term]:
         if not spec.affinity:

@@ -4,6 +4,7 @@ from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +20,18 @@ from rebalancer.scheduler.nodes import Ints, NodeTable
 LATEST_VERSION = (1, 34)  # assumed where the server's is unknown
 # Far above any real node, and low enough that sums and percentages stay within int64.
 _LARGEST = 2**53
+_STAYING = Presence.STAYING
+
+
+@dataclass(slots=True)
+class _Entry:
+    """How like pods are entered in the state."""
+
+    pod: Pod  # one of them, which keeps the ids in its key from being used again
+    footprint: Ints
+    twice: Ints  # for both halves of a column: what is held, and what stays
+    lists: list[list["array[int]"] | None]  # of the census, by presence
+    attached: bool  # it has ports or volumes
 
 
 class ClusterState:
@@ -54,7 +67,7 @@ class ClusterState:
         self.claims_on: list[Counter[Key]] = [Counter() for _ in table.names]
         self.census = Census(snapshot.namespaces, {key[0] for key in snapshot.pods})
         self._vectors: dict[object, Ints] = {}
-        self._footprints: dict[tuple[int, int], tuple[Pod, Ints]] = {}
+        self._entries: dict[tuple[int, int, int, str], _Entry] = {}
         self._load(snapshot.pods.values() if pods is None else pods)
 
     def vector(self, requests: Amounts) -> Ints:
@@ -67,44 +80,41 @@ class ClusterState:
 
     def footprint(self, pod: Pod) -> Ints:
         """Its requests, then the CPU and memory that the load score counts for it."""
-        key = (id(pod.requests), id(pod.spec))
-        if (known := self._footprints.get(key)) is None:
-            held, scored = pod.requests, pod.scored_requests
-            sizes = (*held.items(), scored.get(CPU, 0), scored.get(MEMORY, 0))
-            if (vector := self._vectors.get(sizes)) is None:
-                real = self.vector(held)
-                vector = np.concatenate([real, np.maximum(real, self.vector(scored))[:2]])
-                self._vectors[sizes] = vector
-            known = self._footprints[key] = (pod, vector)  # the pod keeps those ids in use
-        return known[1]
+        return self._entry(pod).footprint
 
-    def add(self, pod: Pod, node: int, presence: Presence = Presence.STAYING) -> None:
-        footprint = self.footprint(pod)
-        self._held[:, node] += footprint
-        self.changed.append(node)
-        if presence is Presence.STAYING:
-            self._staying[:, node] += footprint
+    def add(self, pod: Pod, node: int, presence: Presence = _STAYING) -> None:
+        entry = self._entry(pod)
+        if presence is _STAYING:
+            self._columns[node] += entry.twice
             self.residents[node][pod] = None
-        for listed in self.census.places_of(pod, presence):
-            listed.append(node)
-        self._attach(pod, node, 1)
-
-    def remove(self, pod: Pod, node: int, presence: Presence = Presence.STAYING) -> None:
-        footprint = self.footprint(pod)
-        self._held[:, node] -= footprint
+        else:
+            self._held[:, node] += entry.footprint
         self.changed.append(node)
-        if presence is Presence.STAYING:
-            self._staying[:, node] -= footprint
+        for listed in entry.lists[presence] or self._lists(entry, presence):
+            listed.append(node)
+        if entry.attached:
+            self._attach(pod, node, 1)
+
+    def remove(self, pod: Pod, node: int, presence: Presence = _STAYING) -> None:
+        entry = self._entry(pod)
+        if presence is _STAYING:
+            self._columns[node] -= entry.twice
             del self.residents[node][pod]
-        for listed in self.census.places_of(pod, presence):
+        else:
+            self._held[:, node] -= entry.footprint
+        self.changed.append(node)
+        for listed in entry.lists[presence] or self._lists(entry, presence):
             listed.remove(node)
-        self._attach(pod, node, -1)
+        if entry.attached:
+            self._attach(pod, node, -1)
 
     def vacate(self, pod: Pod, node: int, presence: Presence | None) -> None:
         """The pod starts to leave; with no presence, it is gone before its replacement comes."""
-        self.remove(pod, node)
-        if presence is not None:
-            self.add(pod, node, presence)
+        if presence is None:
+            self.remove(pod, node)
+        else:
+            del self.residents[node][pod]
+            self._staying[:, node] -= self._relist(pod, node, _STAYING, presence)
 
     @contextmanager
     def vacating(self, pod: Pod, node: int, presence: Presence | None) -> Iterator[None]:
@@ -112,9 +122,11 @@ class ClusterState:
         try:
             yield
         finally:
-            if presence is not None:
-                self.remove(pod, node, presence)
-            self.add(pod, node)
+            if presence is None:
+                self.add(pod, node)
+            else:
+                self.residents[node][pod] = None
+                self._staying[:, node] += self._relist(pod, node, presence, _STAYING)
 
     @cached_property
     def services(self) -> SelectorIndex[Selector]:
@@ -129,6 +141,33 @@ class ClusterState:
         """Pods that wait for room which preemption has promised them."""
         wanted = ((pod, pod.status.nominated_node_name) for pod in self.pending)
         return [(pod, self.table.index[name]) for pod, name in wanted if name in self.table.index]
+
+    def _entry(self, pod: Pod) -> _Entry:
+        key = (id(pod.requests), id(pod.spec), id(pod.labels), pod.namespace)
+        if (entry := self._entries.get(key)) is None:
+            held, scored = pod.requests, pod.scored_requests
+            sizes = (*held.items(), scored.get(CPU, 0), scored.get(MEMORY, 0))
+            if (twice := self._vectors.get(sizes)) is None:
+                real = self.vector(held)
+                counted = np.maximum(real, self.vector(scored))[:2]
+                twice = self._vectors[sizes] = np.concatenate([real, counted] * 2)
+            attached = bool(pod.spec.volumes or pod.spec.host_ports)
+            entry = _Entry(pod, twice[: len(twice) // 2], twice, [None, None, None], attached)
+            self._entries[key] = entry
+        return entry
+
+    def _lists(self, entry: _Entry, presence: Presence) -> list["array[int]"]:
+        lists = entry.lists[presence] = self.census.places_of(entry.pod, presence)
+        return lists
+
+    def _relist(self, pod: Pod, node: int, before: Presence, after: Presence) -> Ints:
+        """Returns its footprint."""
+        entry = self._entry(pod)
+        for listed in entry.lists[before] or self._lists(entry, before):
+            listed.remove(node)
+        for listed in entry.lists[after] or self._lists(entry, after):
+            listed.append(node)
+        return entry.footprint
 
     def _attach(self, pod: Pod, node: int, change: int) -> None:
         for port in pod.spec.host_ports:
@@ -169,9 +208,9 @@ class ClusterState:
                 and pod.requests is like.requests
                 and pod.namespace == like.namespace
             ):
-                like, lists = pod, self.census.places_of(pod, Presence.STAYING)
-                attached = bool(pod.spec.volumes or pod.spec.host_ports)
-                footprints.append(self.footprint(pod))
+                like, entry = pod, self._entry(pod)
+                lists, attached = self._lists(entry, _STAYING), entry.attached
+                footprints.append(entry.footprint)
                 starts.append(len(nodes))
             nodes.append(node)
             residents[node][pod] = None
@@ -179,12 +218,14 @@ class ClusterState:
                 listed.append(node)
             if attached:
                 self._attach(pod, node, 1)
-        self._staying = np.zeros((len(self.resources) + 2, self.table.count), np.int64)
+        both = np.zeros((2 * (len(self.resources) + 2), self.table.count), np.int64)
+        self._held, self._staying = np.split(both, 2)
+        self._columns = list(both.T)
         if nodes:
             at, runs = np.array(nodes), np.diff([*starts, len(nodes)])
             for total, sizes in zip(self._staying, np.array(footprints).T, strict=True):
                 np.add.at(total, at, np.repeat(sizes, runs))
-        self._held = self._staying.copy()
+        self._held[:] = self._staying
         # What the scheduler counts now, and what is left once the leaving pods have gone.
         self.requested, self.scored = self._held[:-2], self._held[-2:]
         self.staying, self.staying_scored = self._staying[:-2], self._staying[-2:]

@@ -77,9 +77,7 @@ class PlacementCost:
         self.zone_crowds: list[Violation] = []
         spec = replacement.spec
         holders = sim.state.census.holders(pod.namespace, replacement.labels, Presence.STAYING)
-        self.minds_neighbours = bool(
-            spec.affinity or spec.topology_spread_constraints or any(holders)
-        )
+        self.minds_neighbours = bool(spec.affinity or spec.topology_spread_constraints or holders)
         if self.minds_neighbours:
             with sim.state.vacating(pod, source, None):
                 self._weigh_neighbours()

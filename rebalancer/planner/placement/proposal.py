@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 
+from msgspec import Struct
+
 from rebalancer.planner.eligibility.candidate import Candidate
 from rebalancer.planner.plan import Method
 from rebalancer.scheduler.census import Presence
 from rebalancer.scheduler.nodes import Mask
 
 
-@dataclass(frozen=True, slots=True)
-class Landing:
+class Landing(Struct, frozen=True, eq=False, gc=False):
     """Where a replacement will go, and what it takes to get it there."""
 
     target: int  # the likeliest node

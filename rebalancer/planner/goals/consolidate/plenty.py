@@ -109,7 +109,7 @@ def _needs_only_room(sim: Simulation, pod: Replacement) -> bool:
         or spec.claims
         or (spec.node_affinity and spec.node_affinity.preferred)
         or census.terms(pod.namespace, spec)
-        or any(census.holders(pod.namespace, pod.labels, Presence.TERMINATING))
+        or census.holders(pod.namespace, pod.labels, Presence.TERMINATING)
         or sim.table.soft_taints(spec.tolerations) is not None
         or not is_steerable(spec)
     )
