@@ -166,12 +166,15 @@ class Planner:
     @property
     def refusals(self) -> list[Refusal]:
         """Complete once no move is under way and `next_move` has given none."""
+        for goal in self._goals:
+            goal.explain()
         return list(dict.fromkeys(r for goal in self._goals for r in goal.refusals.values()))
 
     def predict(self) -> Plan:
         """Plays the run through: each move lands on its target, and a wave's moves end together."""
         sim, summary, moves = self._sim, Summary(self._sim), list[MoveSummary]()
         most, admitted = in_flight(self.policy, sim.table.count), list[Admitted]()
+        sim.predicting = True
         while True:
             while len(self._under_way) < most and (move := self._next()) and self._proposal:
                 landing, pod = self._proposal.landing, self._proposal.candidate.pod

@@ -31,3 +31,7 @@ class Reservations:
     def spare(self, size: Ints, taken: Ints) -> Mask:
         """The nodes with this much room that is neither `taken` nor reserved."""
         return fits(self._unreserved - taken, size)
+
+    def spare_cpu(self, nodes: Ints, taken: Ints) -> Ints:
+        spare: Ints = self._unreserved[0].take(nodes) - taken[0].take(nodes)
+        return spare

@@ -46,6 +46,8 @@ class Simulation:
         policy = facts.policy
         self.scheduler = Scheduler(state, policy.schedulers, policy.percentage_of_nodes_to_score)
         self.flight = Flight()
+        self.predicting = False  # its moves are a plan's, and none of them is made
+        self.unreserved_landings = 0  # pods that have taken room which was not set aside for them
         progress.usage = usage = progress.usage or facts.snapshot.usage
         self.readings = Readings(state, usage, progress.shifted) if usage else None
 
@@ -180,9 +182,15 @@ class Simulation:
 
     def homes(self, workload: Workload) -> Ints:
         """The node of each of its pods, in no order."""
+        return np.frombuffer(self.hosts(workload)[:], np.int64)
+
+    def hosts(self, workload: Workload) -> "array[int]":
+        """The same as `homes`, for a quick look. It changes as the pods move."""
         if (homes := self._homes.get(workload)) is None:
-            homes = self._homes[workload] = array("q", self.table.homes(workload.pods).tobytes())
-        return np.frombuffer(homes[:], np.int64)
+            index = self.table.index
+            homes = array("q", [index[pod.node] for pod in workload.pods if pod.node in index])
+            self._homes[workload] = homes
+        return homes
 
     def serving(self, workload: Workload) -> int:
         """Its pods that are Ready on sound nodes."""
@@ -240,10 +248,14 @@ class Simulation:
         """The nodes with this much room that is neither `taken` nor reserved."""
         return self._reservations.spare(size, taken)
 
+    def unreserved_cpu(self, nodes: Ints) -> Ints:
+        return self._reservations.spare_cpu(nodes, self.state.staying)
+
     # Moves
 
     def suppose(self, pod: Pod, node: int) -> None:
         """Moves the pod there at once. For use in a fork."""
+        self._count_landing(pod, node)
         self.unreserve([pod])
         self._swap(pod, stand_in := self.imagine(pod, node))
         self._on_undo(partial(self._swap, stand_in, pod))
@@ -259,6 +271,8 @@ class Simulation:
             self.promise({other: at for other, at in self.promises.items() if other is not pod})
 
     def launch(self, one: UnderWay) -> None:
+        if one.new:
+            self._count_landing(one.old, self.table.index.get(one.new.node))
         self._reservations.set(one.old, None)
         self._swap(one.old, one.new, one.leaves)
         self.flight.add(one)
@@ -280,6 +294,11 @@ class Simulation:
             self.state.remove(one.old, source, one.leaves)
         if one.new and not made:
             self._swap(one.new, one.old)
+
+    def _count_landing(self, pod: Pod, node: int | None) -> None:
+        # Reservations are of requests, so every landing may add to a node's real memory use.
+        if self.readings or self._reservations.nodes.get(pod) != node:
+            self.unreserved_landings += 1
 
     def _on_undo(self, undo: Callable[[], None]) -> None:
         if self._undo is not None:

@@ -82,6 +82,12 @@ class ClusterState:
         """Its requests, then the CPU and memory that the load score counts for it."""
         return self._entry(pod).footprint
 
+    def scored_sum(self, pods: list[Pod]) -> Ints:
+        """The CPU and memory that the load score counts for them."""
+        footprints = [self._entry(pod).footprint for pod in pods]
+        total: Ints = np.add.reduce(footprints)[-2:] if pods else np.zeros(2, np.int64)
+        return total
+
     def add(self, pod: Pod, node: int, presence: Presence = _STAYING) -> None:
         entry = self._entry(pod)
         if presence is _STAYING:

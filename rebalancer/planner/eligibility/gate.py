@@ -1,8 +1,9 @@
 """Whether a pod may move for one goal of one profile, and by which methods."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 from rebalancer.cluster.memory import Subject
@@ -106,14 +107,14 @@ class Gate:
             return _NOT_AGREED
         return Wait() if self.methods.is_busy(eligible.candidate, eligible.methods[0]) else None
 
-    def over_limit(self, pods: Sequence[Pod]) -> Blocked | None:
+    def over_limit(self, pods: Iterable[Pod]) -> Blocked | None:
         if self.motive.urgent:
             return None
         return self.limiter.exceeded(pods, self.motive.name, self.settings.max_per_node)
 
     def cannot_begin(self, pods: Sequence[Pod], after: Sequence[Pod] = ()) -> Blocked | None:
         """Pods that must all go wait for a run whose caps cover them, if any run's would."""
-        if not (blocked := self.over_limit([*after, *pods])):
+        if not (blocked := self.over_limit(chain(after, pods))):
             return None
         return self.over_limit([*after, pods[0]]) if self.outlasts_a_run(pods) else blocked
 

@@ -69,6 +69,9 @@ class Goal(ABC):
         """What a person could change to let it do more. Asked once it has nothing left."""
         return []
 
+    def explain(self) -> None:  # noqa: B027
+        """Adds the refusals that are not worth working out until someone asks for them."""
+
     def reset(self) -> None:
         self.refusals = {}
 

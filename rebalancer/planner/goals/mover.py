@@ -48,13 +48,7 @@ class Mover:
 
         With `plenty`, the pod is one that `Placer.place_by_fit` may be asked about.
         """
-        sim = self.gate.sim
-        free = sim.unreserved(sim.size(cost.pod), sim.state.staying)
-        if (own := sim.reservations.get(cost.pod)) is not None:
-            free[own] = True
-        tiers = [wanted & free, wanted]
-        if shunned is not None:
-            tiers.insert(0, tiers[0] & ~shunned)
+        own, tiers = self.gate.sim.reservations.get(cost.pod), self._tiers(cost, wanted, shunned)
         result: Proposal | Blocked | Wait | None = None
         if plenty and own is not None:
             result = self.placer.place_by_fit(eligible, cost, tiers[0], why, own)
@@ -67,6 +61,12 @@ class Mover:
             result.acceptable = wanted
         return result
 
+    def fitting(
+        self, eligible: Eligibility, cost: PlacementCost, wanted: Mask, shunned: Mask
+    ) -> Mask:
+        """The nodes that `place_among_reserved` would try first, and that the pod fits."""
+        return self._tiers(cost, wanted, shunned)[0] & self.placer.fitting(eligible, cost)
+
     def anywhere(self, pod: Pod, why: str) -> Proposal | Blocked | Wait:
         """A move to any harmless node."""
         sim = self.gate.sim
@@ -76,3 +76,11 @@ class Mover:
             return Wait() if self.placer.caution.surge_only else Proposal(eligible.candidate, why)
         cost = PlacementCost(sim, pod)
         return self.placer.place(eligible, cost, self.targets(cost), why)
+
+    def _tiers(self, cost: PlacementCost, wanted: Mask, shunned: Mask | None) -> list[Mask]:
+        sim = self.gate.sim
+        free = sim.unreserved(sim.size(cost.pod), sim.state.staying)
+        if (own := sim.reservations.get(cost.pod)) is not None:
+            free[own] = True
+        tiers = [wanted & free, wanted]
+        return tiers if shunned is None else [tiers[0] & ~shunned, *tiers]

@@ -35,12 +35,14 @@ def awaited(sim: Simulation) -> Mask:
 
 def pin(candidate: Candidate, prediction: Prediction, nodes: Mask, tainted: Mask) -> Landing:
     """To the one of these nodes that the scheduler would like best."""
-    only = candidate.sim.table.nowhere.copy()
     choices = nodes.nonzero()[0]
-    single = len(choices) == 1
-    only[
-        target := int(choices[0] if single else among(nodes, prediction.totals(tainted)).argmax())
-    ] = True
+    target = choices[0] if len(choices) == 1 else among(nodes, prediction.totals(tainted)).argmax()
+    return pin_to(candidate.sim, int(target), tainted)
+
+
+def pin_to(sim: Simulation, target: int, tainted: Mask) -> Landing:
+    only = sim.table.nowhere.copy()
+    only[target] = True
     return Landing(target, only, tainted, pinned=True, awaits_pins=False)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from rebalancer.planner.cost.placement_cost import PlacementCost, memory_room
 from rebalancer.planner.cost.platforms import runnable
@@ -21,6 +22,7 @@ from rebalancer.planner.simulation import Simulation
 from rebalancer.scheduler.filters import feasible, fits
 from rebalancer.scheduler.nodes import Mask
 from rebalancer.scheduler.predict import Prediction
+from rebalancer.scheduler.replacement import Replacement
 
 Ideal = Callable[[Mask], Mask]  # picks a goal's best among the nodes that serve it
 _FOR_EACH_SIBLING = 4  # free nodes, so that no sample holds only those of its replicas
@@ -36,6 +38,7 @@ class Placer:
     def __init__(self, sim: Simulation, methods: Methods) -> None:
         self._sim, self._methods, self._scheduler = sim, methods, sim.scheduler
         self.caution = Caution()
+        self._with_idle: Mask | None = None  # taints that are known to cover the idle nodes
 
     def place(
         self,
@@ -101,6 +104,27 @@ class Placer:
             return Wait()
         return Proposal(candidate, why, way.method, landing, acceptable)
 
+    def fitting(self, eligible: Eligibility, cost: PlacementCost) -> Mask:
+        """The nodes that could take its replacement, whatever they score."""
+        sim, presence = self._sim, presence_of(eligible.candidate, eligible.methods[0])
+        with sim.state.vacating(cost.pod, cost.source, presence):
+            nodes = feasible(sim.state, cost.replacement)
+        return nodes & runnable(sim, cost.pod) & memory_room(sim, cost.pod)
+
+    def foresee(
+        self, eligible: Eligibility, why: str, target: int, good: Mask, tries: int
+    ) -> Proposal | Wait:
+        """For a plan: a move that is known to land on one of the `good` nodes, with no scores."""
+        sim, candidate = self._sim, eligible.candidate
+        method, tainted = eligible.methods[0], sim.tainted
+        if tries > 1 and not sim.forked and self._is_busy(eligible, _Way(method, tries)):
+            return Wait()
+        if self.is_exact and pins.can_pin(candidate):
+            return Proposal(candidate, why, method, pins.pin_to(sim, target, tainted), good)
+        if tainted is not self._with_idle:
+            tainted = self._with_idle = tainted | (sim.idle & sim.facts.taintable)
+        return Proposal(candidate, why, method, Landing(target, good, tainted, tries), good)
+
     @property
     def is_exact(self) -> bool:
         """Whether a pod can be sent to any node that it fits, whatever the scheduler prefers."""
@@ -121,9 +145,23 @@ class Placer:
         """Whether pods get to these nodes without many taints or tries."""
         return self.is_exact or self._scheduler.sees_evenly(nodes)
 
-    def always_offers(self, count: int, nodes: Mask, eligible: Mask) -> bool:
-        """Whether the scheduler has that many of `nodes` to choose from, whenever it chooses."""
-        return self._scheduler.fewest_seen(nodes, eligible) >= count
+    def always_offered(self, nodes: Mask, eligible: Mask) -> int:
+        """How many of `nodes` the scheduler has to choose from at least, whenever it chooses."""
+        return self._scheduler.fewest_seen(nodes, eligible)
+
+    def can_aim_at_each(self, groups: list[Mask], pod: Replacement, *, spread: bool) -> bool:
+        """Whether taints can bring it to any one group, with or without the help of its spread."""
+        sim = self._sim
+        if not spread:
+            pod = Replacement(pod.namespace, {}, replace(pod.spec, topology_spread_constraints=()))
+        prediction = self._scheduler.predict(pod)
+        tainted = sim.tainted | (sim.idle & sim.facts.taintable)
+        return all(
+            taints.steer_to_good(
+                sim, prediction, nodes & prediction.feasible, tainted, taints.MOST_TAINTS
+            )
+            for nodes in groups
+        )
 
     def tries(self, candidate: Candidate, eligible: Mask) -> int:
         """How many new pods a surge may make until one lands well; 0 if that is no option."""

@@ -2,19 +2,26 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from rebalancer.cluster.pods import Pod
 from rebalancer.planner.cost import violations
 from rebalancer.planner.cost.followers import anchors
 from rebalancer.planner.cost.placement_cost import PlacementCost
-from rebalancer.planner.goals.consolidate.plenty import PlentyOfRoom
+from rebalancer.planner.eligibility.gate import Eligibility
+from rebalancer.planner.goals.consolidate.forecast import reserved_landing, roomy_landing
+from rebalancer.planner.goals.consolidate.plenty import PlentyOfRoom, Prospect
 from rebalancer.planner.goals.consolidate.problem import is_last_node, keeps_apart
 from rebalancer.planner.goals.consolidate.selection import Selection
+from rebalancer.planner.goals.mover import Mover
 from rebalancer.planner.goals.step import Obstacle, Step
 from rebalancer.planner.placement.misfits import no_fit
 from rebalancer.planner.placement.proposal import Proposal
 from rebalancer.planner.reasons import Blocked, Wait
 from rebalancer.scheduler import filters
 from rebalancer.scheduler.nodes import Mask
+
+_TO_FREE = "to free the node"
 
 
 class Emptying:
@@ -62,9 +69,12 @@ class Emptying:
         sim, selection, tainted = self._sim, self.selection, self._sim.tainted
         if selection.whole_nodes:
             self._plenty.review(node)
-        pods = [pod for pod in self.leaving(node) if not self._plenty.is_sure(pod)]
+        is_sure = self._plenty.prospect
+        if all(map(is_sure, selection.tenants(node))) and node not in selection.displaced:
+            return None
+        pods = [pod for pod in self.leaving(node) if not is_sure(pod)]
         handed_over = filter(selection.stays_for_autoscaler, selection.tenants(node))
-        others = [pod for pod in handed_over if not self._plenty.is_sure(pod)]
+        others = [pod for pod in handed_over if not is_sure(pod)]
         if not (workloads := set(map(sim.workloads.of, pods + others))):
             return None
         with sim.fork() as fork:
@@ -97,6 +107,26 @@ class Emptying:
         mover, eligible = cleared
         if not sim.forked and (hindrance := mover.gate.hindrance(eligible) or self._not_yet(pod)):
             return hindrance
+        prospect = None if displaced or not sim.scheduler.samples else self._plenty.prospect(pod)
+        foreseen = prospect if sim.predicting else None
+        why = "to make room for a pod of a node that is being freed" if displaced else _TO_FREE
+        if not selection.whole_nodes:
+            gathered = ", ".join(mover.gate.profile.goals.consolidate.resources)
+            why = f"to gather {gathered} on fewer nodes"
+        node = reserved_landing(sim, selection.problem, pod, foreseen) if foreseen else None
+        result: Proposal | Blocked | Wait
+        if foreseen and node is not None:
+            result = mover.placer.foresee(eligible, why, node, foreseen.room.nodes, foreseen.tries)
+        else:
+            result = self._place(mover, eligible, why, prospect)
+        if isinstance(result, Proposal):
+            result.holds = selection.whole_nodes and not displaced
+        return result
+
+    def _place(
+        self, mover: Mover, eligible: Eligibility, why: str, prospect: Prospect | None
+    ) -> Proposal | Blocked | Wait:
+        sim, pod = self._sim, eligible.candidate.pod
         cost = PlacementCost(sim, pod)
         followers = [other for other, anchor in self._anchors.items() if anchor is pod]
         together = bool(followers) or pod in self._anchors
@@ -106,24 +136,20 @@ class Emptying:
         if followers:
             size = sum(map(sim.size, followers), sim.size(pod))
             wanted &= filters.fits(sim.state.allocatable - sim.state.requested, size)
-        why = (
-            "to make room for a pod of a node that is being freed"
-            if displaced
-            else "to free the node"
+        if prospect and sim.predicting:
+            good = mover.fitting(eligible, cost, wanted, self._may_yet_go)
+            if np.count_nonzero(good):
+                node = roomy_landing(cost, good)
+                return mover.placer.foresee(eligible, why, node, good, prospect.tries)
+        plain = bool(prospect and prospect.offered and not cost.minds_neighbours)
+        return mover.place_among_reserved(
+            eligible, cost, wanted, why, self._may_yet_go, plenty=plain
         )
-        if not selection.whole_nodes:
-            gathered = ", ".join(mover.gate.profile.goals.consolidate.resources)
-            why = f"to gather {gathered} on fewer nodes"
-        plenty = self._plenty.is_always_offered(pod)
-        result = mover.place_among_reserved(
-            eligible, cost, wanted, why, self._may_yet_go, plenty=plenty
-        )
-        if isinstance(result, Proposal):
-            result.holds = selection.whole_nodes and not displaced
-        return result
 
     def _not_yet(self, pod: Pod) -> Wait | None:
         """It waits for the pod that it follows, and for one that is to make room for it."""
+        if not (self._anchors or self._displaced):
+            return None
         sim, departures = self._sim, self._sim.progress.departures
         anchor, target = self._anchors.get(pod), sim.reservations.get(pod)
         group = (

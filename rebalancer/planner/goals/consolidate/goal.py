@@ -60,6 +60,7 @@ class Consolidation(Goal):
     def reset(self) -> None:
         super().reset()
         self._choice: Emptying | None = None
+        self._unexplained: Selection | None = None
         self._obstacles: dict[int, Obstacle] = {}
         self._moves_at_reset = self.sim.progress.moves[()]
         self._finished = False  # it has nothing left, and looks again only after the lower goals
@@ -93,7 +94,7 @@ class Consolidation(Goal):
             elif node not in choice.accepted and len(pending) >= self.gate.limiter.in_flight:
                 self.waiting = True
                 break
-            elif node in choice.accepted or self._accept(choice, node, pending):
+            elif node in choice.accepted or self._accept(choice, node, pods, pending):
                 step = choice.step(pods)
                 self._give_up(choice, node, (yield from step.moves()))
                 pending += step.waiting
@@ -102,7 +103,7 @@ class Consolidation(Goal):
         self.waiting |= bool(sim.flight)
         if not self.waiting:
             if sim.progress.moves[()] == self._moves_at_reset:  # or else a reset is yet to come
-                self._explain(choice.selection)
+                self._unexplained = choice.selection
             self._finished = not choice.selection.order
 
     def suspend(self) -> None:
@@ -145,7 +146,7 @@ class Consolidation(Goal):
 
     def _select(self, only: list[int] | None = None) -> Emptying:
         sim, accepted = self.sim, self._choice.accepted if self._choice else set()
-        self._choice = None  # it is large, so it goes before the next is made
+        self._choice = self._unexplained = None  # it is large, so it goes before the next is made
         sim.set_phase(~sim.draining, Phase.KEPT)
         selection = Selection(self._movers, self._obstacles, only)
         chosen = sim.table.nowhere.copy()
@@ -183,9 +184,9 @@ class Consolidation(Goal):
             if not obstacle:
                 self.sim.set_phase(node, Phase.DRAINING)
 
-    def _accept(self, choice: Emptying, node: int, pending: list[Pod]) -> bool:
+    def _accept(self, choice: Emptying, node: int, pods: list[Pod], pending: list[Pod]) -> bool:
         """A node is freed whole or not begun."""
-        limit = self.gate.cannot_begin(choice.leaving(node), after=pending)
+        limit = self.gate.cannot_begin(pods, after=pending)
         obstacle = Obstacle(None, limit) if limit else choice.simulate(node, after=pending)
         self._give_up(choice, node, obstacle)
         if not obstacle:
@@ -201,6 +202,11 @@ class Consolidation(Goal):
             if not (self.sim.draining[node] and obstacle.why.reason in _HOLD_STAYS):
                 self.sim.unreserve(choice.selection.tenants(node))
                 self.sim.release(node)
+
+    def explain(self) -> None:
+        if selection := self._unexplained:
+            self._unexplained = None
+            self._explain(selection)
 
     def _explain(self, selection: Selection) -> None:
         """Says what holds each underused node of an autoscaled pool."""

@@ -6,7 +6,10 @@ model has the last word on each node before it is begun.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import le, or_
 from random import Random
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +18,7 @@ from rebalancer.planner.goals.consolidate.problem import (
     PackingPod,
     PackingProblem,
     Shortage,
+    barred_by_replicas,
     is_last_node,
     keeps_apart,
 )
@@ -25,6 +29,7 @@ _BULKY = 0.2  # of a node: such a pod is fitted tightly, and smaller ones are sp
 _SEARCH_UP_TO = 500  # nodes to choose from; among more, a good order is enough
 _DISPLACE_UP_TO = 200  # nodes to choose from; among more, there is room enough without
 _MOST_DISPLACED, _HOSTS_TRIED = 2, 3  # for one freed node, and for one of its pods
+_NODES_GLANCED_AT, _FEW_REPLICAS = 8, 50
 _MOST_PLACEMENTS = 15_000
 _MANY_PODS = 10  # on a node: with so many, the pods are small and sums decide
 _EASY_SEARCH = 10  # an easy problem gets that fraction of the placements
@@ -37,6 +42,13 @@ _COARSE, _FINE = 2, 20  # steps of price for each factor of e; within a step, fe
 _WORTH_ANOTHER_ORDER = 1.01  # times the saving
 
 Hints = Callable[[Pod], int | None] | None  # where each pod was to go before
+
+
+class _Shape(NamedTuple):
+    size: Ints
+    amounts: list[int]
+    worth: float
+    small: bool  # on every node
 
 
 @dataclass(slots=True)
@@ -62,6 +74,7 @@ class Packing:
     def __init__(self, problem: PackingProblem) -> None:
         self.problem = problem
         self._per_unit = 1 / np.maximum(problem.capacity, 1)
+        self._per_smallest = self._per_unit.max(axis=1, where=problem.kept, initial=0)
         self._left = (problem.free[:2] * self._per_unit[:2]).min(axis=0)
         now = _Choice(problem.free, problem.slack, problem.kept, problem.spare_nodes, self._left)
         self._now = now.copy()
@@ -71,6 +84,9 @@ class Packing:
         scarce = [0, 1, *devices]
         self._rates[scarce] = 1 / np.maximum(problem.capacity[scarce].sum(axis=1), 1)
         self._classes: dict[int, Mask] = {}
+        self._needs: dict[int, Ints] = {}
+        self._rooms: dict[int, tuple[object, Floats, Floats]] = {}  # by the id of a mask
+        self._shapes: dict[int, _Shape] = {}  # by the id of a size
         self._placements = 0
         self._obstacles: dict[int, PackingPod | Shortage] = {}
 
@@ -94,8 +110,10 @@ class Packing:
     def has_room_for(self, node: int) -> bool:
         now = self._now
         room = now.slack[:2] @ now.kept - now.slack[:2, node] * now.kept[node]
-        needed = sum(pod.counted[:2] for pod in self.problem.pods(node))
-        return bool(now.spare_nodes[self.problem.groups[node]] > 0 and (room >= needed).all())
+        spare = now.spare_nodes[self.problem.groups[node]]
+        return bool(
+            spare > 0 and self._holds(room, node) and (room >= self._needed(node)[:2]).all()
+        )
 
     def free_in_turn(self, nodes: list[int], hints: Hints = None) -> bool:
         """Frees as many as will go, in order. Returns whether the sums had allowed more."""
@@ -215,12 +233,23 @@ class Packing:
         room = now.slack[:, now.kept].sum(axis=1)
         for node in nodes:
             rest = room - now.slack[:, node] * now.kept[node]
-            if spare[problem.groups[node]] > 0 and (rest[:2] >= 0).all():
-                rest -= sum(item.counted for item in problem.pods(node))
-                if (rest >= 0).all() and not problem.pinned(node):
+            if spare[problem.groups[node]] > 0 and self._holds(rest, node):
+                rest -= self._needed(node)
+                if min(rest.tolist()) >= 0 and not problem.pinned(node):
                     going[node], room = True, rest
                     spare[problem.groups[node]] -= 1
         return going
+
+    def _holds(self, room: Floats, node: int) -> bool:
+        """A first look at whether the node's pods fit that room, before they are studied."""
+        return all(map(le, self.problem.load(node).tolist(), room.tolist()))
+
+    def _needed(self, node: int) -> Ints:
+        if (needed := self._needs.get(node)) is None:
+            none = np.zeros(len(self._rates), np.int64)
+            counted = [none, *(item.counted for item in self.problem.pods(node))]
+            needed = self._needs[node] = np.add.reduce(counted)
+        return needed
 
     def _improve(self, nodes: list[int], fixed: set[int], shortfall: bool) -> None:
         """Keeps a few freed nodes after all, frees others instead, and takes what is better."""
@@ -263,16 +292,23 @@ class Packing:
         if now.displaced and any(item.pod in now.targets for item in problem.pods(node)):
             self._obstacles[node] = Shortage.PINNED  # it has made room for another node's pod
             return False
-        own, guests = problem.pods(node), now.guests.get(node, ())
-        items = [*own, *guests]
+        if node not in self._needs and not self._holds(self._most_room(node), node):
+            self._obstacles[node] = Shortage.CEILING
+            return False
         was_kept, now.kept[node] = now.kept[node], False
+        items = [*problem.pods(node), *now.guests.get(node, ())]
         placed: list[PackingPod] = []
         obstacle: PackingPod | Shortage | None = self._by_sums(node, items)
-        for item in () if obstacle else sorted(items, key=lambda i: -(self._rates @ i.size)):
-            if (target := self._target(item, shunned, hints(item.pod) if hints else None)) < 0:
+        emptiness = np.where(now.kept if shunned is None else now.kept > shunned, now.left, -np.inf)
+        for item in () if obstacle else sorted(items, key=lambda i: -self._shape(i.size).worth):
+            hint = hints(item.pod) if hints else None
+            target = self._emptiest(item, emptiness) if hint is None else -1
+            if target < 0 and (target := self._target(item, shunned, hint)) < 0:
                 obstacle = item
                 break
             self._reserve(item, target)
+            if emptiness[target] > -np.inf:
+                emptiness[target] = now.left[target]
             placed.append(item)
         if not obstacle and not self._under_ceiling(items):
             obstacle = Shortage.CEILING
@@ -285,12 +321,21 @@ class Packing:
         self._count(node, 1)
         return True
 
+    def _most_room(self, node: int) -> Floats:
+        """The most room under the ceiling that its pods can count on, by a look at one of them."""
+        now, usable = self._now, self.problem.usable(node)
+        if (known := self._rooms.get(id(usable))) is None or known[0] != now.worth:
+            slack = np.where(usable, now.slack[:2], np.maximum(now.slack[:2], 0)) * now.kept
+            known = self._rooms[id(usable)] = (now.worth, slack, slack.sum(axis=1))
+        room: Floats = known[2] - known[1][:, node]
+        return room
+
     def _by_sums(self, node: int, items: list[PackingPod]) -> Shortage | None:
         """What rules the node out before any pod is placed."""
         now = self._now
-        usable = np.logical_or.reduce(list({i.kind: i.usable for i in items}.values()))
-        needed = sum(item.counted[:2] for item in items)
-        if items and (now.slack[:2] @ (usable & now.kept) < needed).any():
+        usable = reduce(or_, {i.kind: i.usable for i in items}.values(), False)
+        needed = sum((guest.counted for guest in now.guests.get(node, ())), self._needed(node))
+        if items and (now.slack[:2] @ (usable & now.kept) < needed[:2]).any():
             return Shortage.CEILING
         return Shortage.PINNED if self.problem.pinned(node) else None
 
@@ -340,12 +385,46 @@ class Packing:
         spot = self.problem.spot
         return len(nodes) - (0 if spot is None else int(np.count_nonzero(spot[nodes])))
 
+    def _shape(self, size: Ints) -> _Shape:
+        if (shape := self._shapes.get(id(size))) is None:
+            amounts = size.tolist()
+            small = max((size * self._per_smallest).tolist()) < _BULKY and not any(amounts[3:])
+            shape = self._shapes[id(size)] = _Shape(size, amounts, float(self._rates @ size), small)
+        return shape
+
+    def _others(self, item: PackingPod) -> list[int]:
+        """Where its replicas will be."""
+        targets, pod = self._now.targets, item.pod
+        return [targets.get(other, at) for other, at in item.replicas.items() if other is not pod]
+
+    def _emptiest(self, item: PackingPod, emptiness: Floats) -> int:
+        """A short cut to `_target`: a small pod mostly suits one of the emptiest few nodes."""
+        shape, now, zones = self._shape(item.size), self._now, self.problem.zones
+        if not shape.small or item.spot is not None or len(item.replicas) > _FEW_REPLICAS:
+            return -1
+        others, found, passed = self._others(item), -1, dict[int, float]()
+        _, zone = barred_by_replicas(others, [now.targets.get(item.pod, item.home)], self.problem)
+        while len(passed) < _NODES_GLANCED_AT:
+            if (left := emptiness.item(node := int(emptiness.argmax()))) < 0:
+                break
+            if (
+                node not in others
+                and zones.item(node) != zone
+                and item.allowed[node]
+                and all(map(le, shape.amounts, now.free[:, node].tolist()))
+            ):
+                found = node
+                self._placements += 1
+                break
+            passed[node], emptiness[node] = left, -np.inf
+        for node, left in passed.items():
+            emptiness[node] = left
+        return found
+
     def _apart(self, item: PackingPod, nodes: Mask, staying: Mask) -> tuple[Mask, list[int]]:
         """Those of `nodes` that its replicas' places allow, and those places."""
         now, problem = self._now, self.problem
-        others = [
-            now.targets.get(k, home) for k, home in item.replicas.items() if k is not item.pod
-        ]
+        others = self._others(item)
         if item.alone:
             nodes[others] = False
         if item.spot is not None and self._steady(others) < item.steady:

@@ -15,6 +15,7 @@ from rebalancer.planner.cost.platforms import runnable
 from rebalancer.planner.goals.consolidate.problem import PackingPod
 from rebalancer.planner.goals.mover import Mover
 from rebalancer.planner.handover import is_handed_over
+from rebalancer.scheduler.census import Presence
 from rebalancer.scheduler.filters import eligible
 from rebalancer.scheduler.nodes import Mask
 from rebalancer.scheduler.replacement import Replacement
@@ -42,6 +43,9 @@ class PackingPods:
             whole.allowed = whole.allowed & eligible(self._sim.state, new)
             whole.moves += 1
         return list(found.values())
+
+    def usable_by_first(self, pods: list[Pod]) -> Mask:
+        return self._of(pods[0], with_followers=False).usable if pods else self._sim.table.nowhere
 
     def _of(self, pod: Pod, *, with_followers: bool) -> PackingPod:
         sim, mover = self._sim, self._movers[0]
@@ -87,8 +91,16 @@ class PackingPods:
             and term.selects(pod.namespace, replacement.labels)
             for term in hard
         )
+        # Where the rules only keep its replicas off each other's nodes, `alone` says it all.
+        own = alone and all(
+            not term.attracts
+            and term.topology_key == HOSTNAME
+            and term.selects(pod.namespace, replacement.labels)
+            and len(state.census.nodes_for([term], Presence.STAYING)) == len(replicas)
+            for term in hard
+        )
         particular = bool(
-            hard
+            (hard and not own)
             or (spec.node_affinity and spec.node_affinity.preferred)
             or sim.facts.policy.pools.rules
             or sim.table.soft_taints(spec.tolerations) is not None

@@ -1,25 +1,56 @@
 """Which pods have so many good nodes to go to that it does not matter how the others land.
 
-Such a pod is left out when the emptying of its node is simulated, which saves a prediction.
+Such a pod is left out when the emptying of its node is simulated. Like pods are judged together,
+and a judgement stands until enough pods have landed to use up the room that it found to spare.
 """
+
+from dataclasses import dataclass, field
+from functools import reduce
+from operator import le, or_
 
 import numpy as np
 
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.podspec import ZONE
+from rebalancer.cluster.quantities import MEMORY
 from rebalancer.planner.cost.placement_cost import memory_room
-from rebalancer.planner.goals.consolidate.problem import keeps_apart
+from rebalancer.planner.goals.consolidate.needs import Needs, needs_of
+from rebalancer.planner.goals.consolidate.problem import barred_by_replicas
 from rebalancer.planner.goals.consolidate.selection import Selection
 from rebalancer.planner.placement.taints import MOST_TAINTS
 from rebalancer.planner.reasons import Blocked
-from rebalancer.planner.simulation import Simulation
-from rebalancer.scheduler.census import Presence
 from rebalancer.scheduler.filters import eligible
 from rebalancer.scheduler.nodes import Mask
-from rebalancer.scheduler.predict import is_steerable
 from rebalancer.scheduler.replacement import Replacement
 
 _PLENTY = 5  # nodes of each zone
+
+
+@dataclass(slots=True)
+class Room:
+    """What there is for pods of up to one size, that may use the same nodes."""
+
+    size: list[int]
+    reach: Mask
+    nodes: Mask  # those that take such a pod without touching another's reservation
+    zones: list[Mask]  # for each zone, all the nodes in use that such a pod may be sent to
+    fewest: int  # in any zone
+    offered: int  # the fewest of any zone in any sample that the scheduler may take
+    steerable: bool  # every node in reach may be tainted
+    rivals: int  # the nodes in use that are in reach
+    landed: int  # `Simulation.unreserved_landings` when it was judged
+    moves: int  # and the moves made by then
+    aims: dict[object, bool] = field(default_factory=dict)  # the answers of `_can_aim`
+
+
+@dataclass(slots=True)
+class Prospect:
+    """How a pod that is sure of a good landing gets there."""
+
+    room: Room
+    needs: Needs
+    offered: bool  # wherever the scheduler looks, it finds enough of that room
+    tries: int = 1
 
 
 class PlentyOfRoom:
@@ -27,89 +58,118 @@ class PlentyOfRoom:
 
     def __init__(self, selection: Selection) -> None:
         self._selection, self._sim, self._placer = selection, selection.sim, selection.placer
-        self._sure: dict[Pod, bool] = {}  # for the pods that have room
-        self._offered: set[Pod] = set()
-        self._may_retry: dict[tuple[Replacement, bool], bool] = {}
+        self._prospects: dict[Pod, Prospect | None] = {}  # for the pods that have room
+        self._kinds: dict[Replacement, tuple[Mask, Needs | None]] = {}
+        # By the ids of the pods' reach and allowed nodes: the rooms that are plenty, and the rest.
+        self._rooms: dict[tuple[int, int], tuple[list[Room], list[Room]]] = {}
+        self._reaches: dict[bytes, Mask] = {}
+        self._tries: dict[tuple[Replacement, bool], int] = {}
 
     def has_room(self, pod: Pod) -> bool:
-        return pod in self._sure
+        return pod in self._prospects
 
-    def is_sure(self, pod: Pod) -> bool:
-        """Whether it has plenty of room, and can also be steered there."""
-        return self._sure.get(pod, False)
-
-    def is_always_offered(self, pod: Pod) -> bool:
-        """Whether that room is in every sample that the scheduler may take of a large cluster."""
-        return pod in self._offered
+    def prospect(self, pod: Pod) -> Prospect | None:
+        """None unless it has plenty of room, and can also be steered there."""
+        return self._prospects.get(pod)
 
     def review(self, node: int) -> None:
-        sim, allowed = self._sim, self._selection.allowed(node)
-        alike: dict[tuple[bytes, bool], tuple[Mask, list[Pod]]] = {}
+        sim, prospects = self._sim, self._prospects
         skipped = sim.progress.skipped
-        for pod in allowed:
-            self._sure.pop(pod, None)
-            self._offered.discard(pod)
+        for item in self._selection.problem.pods(node):
+            prospects.pop(pod := item.pod, None)
             if skipped and sim.workloads.of(pod).id in skipped:
                 continue  # one of its moves was refused after the node was chosen
-            reach = eligible(sim.state, replacement := sim.replacement(pod))
-            key = (reach.tobytes(), _needs_only_room(sim, replacement))
-            alike.setdefault(key, (reach, []))[1].append(pod)
-        for (_, plain), (reach, pods) in alike.items():
-            self._judge({pod: allowed[pod] for pod in pods}, node, reach, plain=plain)
+            reach, needs = self._kind(pod)
+            if (room := self._room(pod, reach, item.allowed, needs)).fewest >= _PLENTY:
+                prospects[pod] = needs and self._prospect(pod, node, room, needs)
 
-    def _judge(self, pods: dict[Pod, Mask], node: int, reach: Mask, *, plain: bool) -> None:
+    def _kind(self, pod: Pod) -> tuple[Mask, Needs | None]:
         sim = self._sim
-        good = in_use = sim.facts.usable & ~sim.idle
-        for pod, allowed in pods.items():
-            good = good & allowed & memory_room(sim, pod)
-        largest = np.max([sim.size(pod) for pod in pods], axis=0)
-        roomy = good & sim.unreserved(largest, sim.state.requested)
-        roomy[[awaited for _, awaited in sim.state.nominated]] = False
-        zones = sim.table.topology(ZONE)
-        by_zone = [roomy & (zones.domain == zone) for zone in zones.reached(reach).nonzero()[0]]
-        if min(map(np.count_nonzero, by_zone), default=0) < _PLENTY:
-            return
-        steered = plain and not np.count_nonzero(reach & ~sim.facts.taintable)
-        seen = steered and all(self._placer.always_offers(_PLENTY, n, reach) for n in by_zone)
-        if seen and sim.scheduler.samples:
-            self._offered.update(pods)
+        if (kind := self._kinds.get(new := sim.replacement(pod))) is None:
+            reach = eligible(sim.state, new)
+            if new.spec.volumes:
+                reach = self._reaches.setdefault(reach.tobytes(), reach)
+            needs = needs_of(sim, new, reach, len(sim.workloads.of(pod).pods))
+            kind = self._kinds[new] = (reach, needs)
+        return kind
+
+    def _room(self, pod: Pod, reach: Mask, allowed: Mask, needs: Needs | None) -> Room:
+        """What is plenty for a larger pod is so for this one. Too little is judged afresh."""
+        sim, enough = self._sim, _PLENTY + (needs.avoided if needs else 0)
+        size = sim.size(pod).tolist()
+        if sim.readings:
+            size.append(sim.readings.weight(pod)[MEMORY])
+        if (rooms := self._rooms.get(key := (id(reach), id(allowed)))) is None:
+            rooms = self._rooms[key] = ([], [])
+        ample, scant = rooms
+        landed, moves = sim.unreserved_landings, sim.progress.moves[()]
+        for room in ample:
+            fresh = room.offered - (landed - room.landed) >= enough
+            if fresh and moves - room.moves < sim.table.count and all(map(le, size, room.size)):
+                return room
+        for room in scant:
+            if room.size == size and (room.landed, room.moves) == (landed, moves):
+                return room
+        room = self._judge(pod, size, reach, allowed)
+        if room.offered >= enough:
+            ample[:] = [room, *(old for old in ample if not all(map(le, old.size, size)))]
+        else:
+            scant[:] = [room, *(old for old in scant if old.moves == moves)]
+        return room
+
+    def _judge(self, pod: Pod, size: list[int], reach: Mask, allowed: Mask) -> Room:
+        sim = self._sim
+        in_use = sim.facts.usable & ~sim.idle & reach
+        wanted = in_use & allowed & memory_room(sim, pod)
+        nodes = wanted & sim.unreserved(sim.size(pod), sim.state.requested)
+        nodes[[awaited for _, awaited in sim.state.nominated]] = False
+        topology = sim.table.topology(ZONE)
+        zones = [wanted & (topology.domain == z) for z in topology.reached(reach).nonzero()[0]]
+        roomy = [zone & nodes for zone in zones]
+        return Room(
+            size,
+            reach,
+            nodes,
+            zones,
+            fewest=int(min(map(np.count_nonzero, roomy), default=0)),
+            offered=min((self._placer.always_offered(zone, reach) for zone in roomy), default=0),
+            steerable=not np.count_nonzero(reach & ~sim.facts.taintable),
+            rivals=int(np.count_nonzero(in_use)),
+            landed=sim.unreserved_landings,
+            moves=sim.progress.moves[()],
+        )
+
+    def _prospect(self, pod: Pod, node: int, room: Room, needs: Needs) -> Prospect | None:
+        enough = _PLENTY + needs.avoided
+        offered = room.steerable and room.offered >= enough
+        if room.fewest < enough:
+            return None
         if self._placer.is_exact:
-            self._sure |= dict.fromkeys(pods, plain)
-            return
-        most_rivals, good = int(np.count_nonzero(reach & in_use)), good & reach
-        for pod in pods:
-            sure = seen or (steered and self._may_try_again(pod, reach))
-            if sure and most_rivals > MOST_TAINTS:
-                apart = self._apart(pod, node, good)
-                sure = most_rivals - int(np.count_nonzero(apart)) <= MOST_TAINTS
-            self._sure[pod] = sure
+            return Prospect(room, needs, offered)
+        tries = 1 if offered else room.steerable and self._may_try(pod, room.reach)
+        if tries and (room.rivals <= MOST_TAINTS or self._can_aim(pod, node, room, needs)):
+            return Prospect(room, needs, offered, tries)
+        return None
 
-    def _apart(self, pod: Pod, node: int, nodes: Mask) -> Mask:
-        """Those that it may have to keep to, should it be the last of its replicas to leave."""
-        homes = self._sim.homes(self._sim.workloads.of(pod)).tolist()
-        others = (home for home in homes if home != node)
-        return keeps_apart(others, [node], self._selection.problem, nodes)
+    def _can_aim(self, pod: Pod, node: int, room: Room, needs: Needs) -> bool:
+        """Whether few enough taints keep it to the zones that its replicas leave it."""
+        sim, zones = self._sim, self._selection.problem.zones
+        new, zone = sim.replacement(pod), None
+        if not needs.any_zone:  # it may be the last of its replicas to leave
+            others = (home for home in sim.hosts(sim.workloads.of(pod)) if home != node)
+            _, zone = barred_by_replicas(others, [node], self._selection.problem)
+        # By default the scheduler itself leans away from a replica's zone.
+        helped = zone is not None and not new.spec.topology_spread_constraints
+        if (found := room.aims.get(key := (needs.any_zone, zone, helped))) is None:
+            groups = room.zones if needs.any_zone else [reduce(or_, room.zones) & (zones != zone)]
+            found = room.aims[key] = self._placer.can_aim_at_each(groups, new, spread=helped)
+        return found
 
-    def _may_try_again(self, pod: Pod, reach: Mask) -> bool:
+    def _may_try(self, pod: Pod, reach: Mask) -> int:
         key = (self._sim.replacement(pod), pod.ready)  # like replicas share one
-        if key not in self._may_retry:
+        if key not in self._tries:
             if isinstance(cleared := self._selection.clear(pod), Blocked):
-                return False
+                return 0
             nodes = reach & self._sim.facts.usable
-            self._may_retry[key] = self._placer.tries(cleared[1].candidate, nodes) > 0
-        return self._may_retry[key]
-
-
-def _needs_only_room(sim: Simulation, pod: Replacement) -> bool:
-    """No other pod bars it from a node, and no score of its own outweighs our taint."""
-    census, spec = sim.state.census, pod.spec
-    return not (
-        spec.topology_spread_constraints
-        or spec.host_ports
-        or spec.claims
-        or (spec.node_affinity and spec.node_affinity.preferred)
-        or census.terms(pod.namespace, spec)
-        or census.holders(pod.namespace, pod.labels, Presence.TERMINATING)
-        or sim.table.soft_taints(spec.tolerations) is not None
-        or not is_steerable(spec)
-    )
+            self._tries[key] = self._placer.tries(cleared[1].candidate, nodes)
+        return self._tries[key]

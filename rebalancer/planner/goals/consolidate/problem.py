@@ -49,30 +49,48 @@ class PackingProblem:
     groups: Ints  # by node: the autoscaler's group
     spare_nodes: Ints  # by group: how many more it may lose
     pods: Callable[[int], list[PackingPod]]
+    # These two are cheaper to ask than `pods`.
+    load: Callable[[int], Ints]  # the CPU and memory that a node's pods count for now
+    usable: Callable[[int], Mask]  # that of its first pod
     pinned: Callable[[int], bool]  # dearer to ask than `pods`, so asked last
     may_move: Callable[[Pod], bool]
     is_easy_to_reach: Callable[[Mask], bool]
 
 
-def keeps_apart(
-    others: Iterable[int], homes: list[int], problem: PackingProblem, open_nodes: Mask
-) -> Mask:
-    """Of `open_nodes`, those that leave a workload on two nodes and zones, if it was.
+def barred_by_replicas(
+    others: Iterable[int], homes: list[int], problem: PackingProblem
+) -> tuple[int | None, int | None]:
+    """The node and the zone, if any, that would leave a workload on one where it was on two.
 
     It counts as having been so with the pod on any of `homes`.
     """
-    nodes, zones, mask = iter(others), problem.zones, open_nodes
+    nodes, zones = iter(others), problem.zones
     if (first := next(nodes, None)) is None:
-        return mask
+        return None, None
     zone, together = zones.item(first), True
     for node in nodes:
         if zones.item(node) != zone:
-            return mask
+            return None, None
         together &= node == first
-    if together and any(home != first for home in homes):
-        mask = mask.copy()
-        mask[first] = False
-    return mask & (zones != zone) if any(zones.item(home) != zone for home in homes) else mask
+    barred_node = barred_zone = None
+    for home in homes:
+        barred_node = first if together and home != first else barred_node
+        barred_zone = zone if zones.item(home) != zone else barred_zone
+    return barred_node, barred_zone
+
+
+def keeps_apart(
+    others: Iterable[int], homes: list[int], problem: PackingProblem, open_nodes: Mask
+) -> Mask:
+    """Of `open_nodes`, those that `barred_by_replicas` leaves."""
+    node, zone = barred_by_replicas(others, homes, problem)
+    if zone is not None:
+        elsewhere: Mask = problem.zones != zone
+        return open_nodes & elsewhere
+    if node is not None:
+        open_nodes = open_nodes.copy()
+        open_nodes[node] = False
+    return open_nodes
 
 
 def is_last_node(home: int, problem: PackingProblem, kept: Mask, usable: Mask) -> Mask | None:

@@ -26,6 +26,7 @@ from rebalancer.policy.schema import Mode
 from rebalancer.scheduler.nodes import Mask
 
 _WAITING_COUNTS_FOR = timedelta(minutes=15)  # a pod that has waited longer is not waiting for room
+_OUT_OF_SCOPE = Blocked(Reason.OUT_OF_SCOPE, "it is outside the scope")
 
 
 class Selection:
@@ -40,6 +41,7 @@ class Selection:
         self._settings = movers[0].gate.profile.goals.consolidate
         self.whole_nodes = not self._settings.resources
         self._underused = {mover: self._find_underused(mover) for mover in movers}
+        self._cleared: dict[Pod, tuple[Mover, Eligibility]] = {}
         self._trouble = self._find_trouble()
         self._items = PackingPods(movers, hands_over=self.whole_nodes)
         # No cycles: a selection is large, and must go as soon as the next one replaces it.
@@ -55,22 +57,23 @@ class Selection:
         pods, named = self.sim.tenants(node), self._settings.resources
         return [pod for pod in pods if any(map(pod.requests.get, named))] if named else pods
 
-    def allowed(self, node: int) -> dict[Pod, Mask]:
-        """Its pods when it was chosen, each with the nodes that it may be sent to."""
-        return {item.pod: item.allowed for item in self.problem.pods(node)}
-
     def stays_for_autoscaler(self, pod: Pod) -> bool:
         return self.whole_nodes and is_handed_over(self.sim, pod)
 
     def clear(self, pod: Pod, *, displaced: bool = False) -> tuple[Mover, Eligibility] | Blocked:
         """The first profile that lets it go. A `displaced` pod leaves a node that is kept."""
-        node = self.sim.node_of(pod)
-        blocked = Blocked(Reason.OUT_OF_SCOPE, "it is outside the scope")
+        if not displaced and (known := self._cleared.get(pod)):
+            return known
+        node, blocked = self.sim.node_of(pod), _OUT_OF_SCOPE
         for mover in self._movers:
             if (displaced or self._underused[mover][node]) and mover.gate.reach.covers(pod):
-                if isinstance(result := mover.gate.ever(pod), Eligibility):
-                    return mover, result
-                blocked = result
+                if isinstance(result := mover.gate.ever(pod), Blocked):
+                    blocked = result
+                    continue
+                # Where every move ends well, a pod that may go now may still go later.
+                if self.sim.predicting and not displaced:
+                    self._cleared[pod] = (mover, result)
+                return mover, result
         return blocked
 
     def blockers(self, node: int) -> list[Obstacle]:
@@ -241,6 +244,8 @@ class Selection:
             groups=groups,
             spare_nodes=np.array(spare, np.int64),
             pods=cache(lambda node: weak._items.of_node(weak.tenants(node))),
+            load=cache(lambda node: state.scored_sum(weak.tenants(node))),
+            usable=cache(lambda node: weak._items.usable_by_first(weak.tenants(node))),
             pinned=lambda node: weak.obstacle(node) is not None,
             may_move=lambda pod: not isinstance(weak.clear(pod, displaced=True), Blocked),
             is_easy_to_reach=self.placer.reaches_easily,

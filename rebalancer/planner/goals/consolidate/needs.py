@@ -1,0 +1,68 @@
+"""What a pod asks of a node besides room, where that is simple enough to judge without scores."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rebalancer.cluster.podspec import HOSTNAME, ZONE
+from rebalancer.planner.simulation import Simulation
+from rebalancer.scheduler import affinity, spread
+from rebalancer.scheduler.census import Presence
+from rebalancer.scheduler.nodes import Mask
+from rebalancer.scheduler.predict import is_steerable
+from rebalancer.scheduler.replacement import Replacement
+
+
+class Needs(NamedTuple):
+    avoided: int = 0  # the most nodes of one zone that it keeps off because of other pods on them
+    any_zone: bool = False  # its spread may call for any one zone, but always allows one
+    only_siblings: bool = True  # no pod matters to it but its replicas, and only by their nodes
+
+
+_ROOM_ALONE = Needs()
+
+
+def needs_of(sim: Simulation, pod: Replacement, reach: Mask, replicas: int) -> Needs | None:
+    """None if it may be tied to a few nodes, or if a score of its own may outweigh our taint."""
+    spec, state = pod.spec, sim.state
+    if (
+        spec.host_ports
+        or (spec.volumes and spec.claims)
+        or (spec.node_affinity and spec.node_affinity.preferred)
+        or sim.table.soft_taints(spec.tolerations) is not None
+        or not is_steerable(spec)
+    ):
+        return None
+    constraints, avoided, others = spec.topology_spread_constraints, set[int](), False
+    for term in state.census.terms(pod.namespace, spec):
+        if term.attracts:
+            return None
+    for term, nodes in affinity.encounters(state, pod, Presence.TERMINATING):
+        if term.attracts or term.topology_key != HOSTNAME:
+            return None
+        avoided.update(nodes.tolist())
+        others |= len(nodes) != replicas or not term.selects(pod.namespace, pod.labels)
+    if not (constraints or avoided):
+        return _ROOM_ALONE
+    by_zone = 0
+    for hard in (True, False) if constraints else ():
+        for rule in spread.declared(state, pod, Presence.DETACHED, hard=hard):
+            key = rule.constraint.topology_key
+            if key == HOSTNAME and not (reach & ~rule.topology.labelled).any():
+                avoided.update(rule.pods.tolist())
+            elif key == ZONE and not by_zone and _always_allows_a_zone(rule, reach, replicas):
+                by_zone += 1
+            else:
+                return None
+    most = int(sim.table.topology(ZONE).tally(np.array([*avoided], np.int64)).max())
+    return Needs(most, bool(by_zone), not (others or constraints))
+
+
+def _always_allows_a_zone(rule: spread.Spread, reach: Mask, replicas: int) -> bool:
+    """Its own zone or else the emptiest will do, if it counts its own replicas and no others."""
+    return bool(
+        rule.counts_itself
+        and len(rule.pods) >= replicas
+        and rule.constraint.min_domains <= 1
+        and (rule.domains() == rule.topology.reached(reach)).all()
+    )
