@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime
+from functools import lru_cache
 
 from msgspec import field
 
@@ -15,6 +16,7 @@ IntOrPercent = int | str
 _INT_OR_PERCENT = re.compile(r"(?P<number>[0-9]+)(?P<percent>%?)")
 
 
+@lru_cache(maxsize=4096, typed=True)
 def scaled(value: IntOrPercent, total: int, *, round_up: bool) -> int:
     if not (found := _INT_OR_PERCENT.fullmatch(str(value))):
         raise ValueError(f"{str(value)[:40]!r} is not a count or a percentage, such as 1 or 25%")

@@ -9,6 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from rebalancer.autoscaler.karpenter import Karpenter
+from rebalancer.autoscaler.node_drains import may_be_drained
 from rebalancer.autoscaler.pauses import is_leaving
 from rebalancer.autoscaler.pools import Pool, find_pools, hourly_price
 from rebalancer.autoscaler.providers import is_virtual
@@ -113,6 +114,11 @@ class Facts:
         """The resources whose pods the policy packs on their own."""
         goals = (profile.goals.consolidate for profile in self.policy.effective_profiles)
         return {name for goal in goals if goal.enabled for name in goal.resources}
+
+    @cached_property
+    def maybe_drained(self) -> list[int]:
+        """The nodes that someone else may be draining."""
+        return [number for number, node in enumerate(self.table.nodes) if may_be_drained(node)]
 
     @cached_property
     def spot_nodes(self) -> Mask | None:

@@ -27,7 +27,7 @@ class Progress:
     # By the uid of each replacement: the moves that led to it.
     arrivals: dict[str, tuple[MoveSummary, ...]] = field(default_factory=dict)
     departures: set[str] = field(default_factory=set)  # uids of the pods that were moved
-    left: dict[str, set[str]] = field(default_factory=dict)  # by workload: nodes that it left
+    left: dict[str, list[str]] = field(default_factory=dict)  # by workload: nodes that it left
     reached: dict[str, set[str]] = field(default_factory=dict)  # by node: who landed there
     evening: set[str] = field(default_factory=set)  # groups of nodes being evened out
     to_free: list[str] = field(default_factory=list)  # the nodes that it has settled on, in order
@@ -46,5 +46,5 @@ class Progress:
         self.departures.add(old.uid)
         if new:
             self.arrivals[new.uid] = (*self.arrivals.get(old.uid, ()), move)
-            self.left.setdefault(move.workload, set()).add(old.node)
+            self.left.setdefault(move.workload, []).append(old.node)
             self.reached.setdefault(new.node, set()).add(move.workload)

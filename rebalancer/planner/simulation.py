@@ -21,10 +21,12 @@ from rebalancer.planner.readings import Readings
 from rebalancer.planner.reservations import Reservations
 from rebalancer.policy.schema import Mode
 from rebalancer.scheduler.census import Presence
-from rebalancer.scheduler.nodes import Ints, Mask
+from rebalancer.scheduler.nodes import Ints, Mask, take_out
 from rebalancer.scheduler.predict import Scheduler
 from rebalancer.scheduler.replacement import Replacement
 from rebalancer.scheduler.state import ClusterState
+
+_FEW_NAMES = 20  # a mask of so few nodes is quicker to make again than it is worth keeping
 
 
 class Phase(IntEnum):
@@ -74,6 +76,7 @@ class Simulation:
         self._serving: dict[Workload, int] = {}
         self._shaky: dict[tuple[Workload, float], list[Pod]] = {}
         self._homes: dict[Workload, array[int]] = {}
+        self._left: dict[str, tuple[int, Mask]] = {}
         self._tenants: dict[int, list[Pod]] = {}
 
     @contextmanager
@@ -192,6 +195,17 @@ class Simulation:
             self._homes[workload] = homes
         return homes
 
+    def nodes_left(self, workload: Workload) -> Mask | None:
+        """Those that its pods have been moved off in this run."""
+        if not (names := self.progress.left.get(workload.id)):
+            return None
+        count, nodes = self._left.get(workload.id, (0, self.table.nowhere))
+        if count < len(names):
+            nodes = nodes | self.table.named(names[count:])
+            if len(names) > _FEW_NAMES:
+                self._left[workload.id] = (len(names), nodes)
+        return nodes
+
     def serving(self, workload: Workload) -> int:
         """Its pods that are Ready on sound nodes."""
         if (count := self._serving.get(workload)) is None:
@@ -209,6 +223,12 @@ class Simulation:
             self._shaky[workload, seconds] = pods
         arrivals = self.progress.arrivals
         return [pod for pod in pods if pod.uid not in arrivals and pod in workload.pods]
+
+    @cached_property
+    def tied_load(self) -> Ints:
+        """By node: the CPU and memory that the load score counts for the pods that go with it."""
+        tied = (w.pods for w in self.workloads.all if w.pods and w.pods[0].tied_to_node)
+        return self.state.scored_by_node([pod for pods in tied for pod in pods])
 
     @cached_property
     def jobs(self) -> dict[str, list[Workload]]:
@@ -329,4 +349,4 @@ class Simulation:
         if node is not None:
             self._tenants.pop(node, None)
             if (homes := self._homes.get(workload)) is not None:
-                homes.append(node) if change > 0 else homes.remove(node)
+                homes.append(node) if change > 0 else take_out(homes, node)

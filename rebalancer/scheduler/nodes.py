@@ -1,5 +1,6 @@
 """What does not change about the nodes while a plan is made, as one array entry a node."""
 
+from array import array
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -23,6 +24,7 @@ T = TypeVar("T")
 
 CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 _MASKS_REMEMBERED = 64
+_LONG_LIST = 150
 
 
 def remembered(known: dict[bytes, T], nodes: Mask, work_out: Callable[[], T]) -> T:
@@ -48,6 +50,14 @@ def without(homes: Ints, node: int) -> Ints:
     return rest[:-1]
 
 
+def take_out(homes: "array[int]", node: int) -> None:
+    """The same, in place. `array.remove` makes an object of each entry that it passes."""
+    if len(homes) < _LONG_LIST:
+        homes.remove(node)
+    else:
+        del homes[(np.frombuffer(homes, np.int64) == node).argmax()]
+
+
 def least(values: NDArray[Any], nodes: Mask) -> int:
     return int(values.take(nodes.nonzero()[0]).min())
 
@@ -67,7 +77,7 @@ class Topology:
 
     def tally(self, nodes: Ints) -> Ints:
         """By domain, how many of `nodes` are in it."""
-        return np.bincount(self.domain[nodes], minlength=len(self.values))
+        return np.bincount(self.domain.take(nodes), minlength=len(self.values))
 
     def around(self, nodes: Ints) -> Ints:
         """By node, how many of `nodes` share its domain; 0 where it has none."""

@@ -33,7 +33,7 @@ class Spread:
     counts_itself: bool
 
     def tally(self) -> Ints:
-        return self.topology.tally(self.pods[self.eligible[self.pods]])
+        return self.topology.tally(self.pods.compress(self.eligible.take(self.pods)))
 
     def domains(self, within: Mask | None = None) -> Mask:
         """By domain: whether it has an eligible node."""
@@ -129,8 +129,10 @@ def spread_score(state: ClusterState, pod: Replacement, feasible: Mask) -> Point
 def _crowding(spread: Spread, ranked: Mask, count: int) -> Floats:
     topology, slack = spread.topology, float(min(spread.constraint.max_skew - 1, _WIDEST_SKEW))
     if spread.constraint.topology_key == HOSTNAME:
-        points: Floats = np.multiply(topology.labelled, slack)
-        np.add.at(points, spread.pods[topology.labelled[spread.pods]], math.log(count + 2))
+        pods = np.bincount(spread.pods, minlength=len(ranked))
+        points: Floats = np.multiply(pods, math.log(count + 2))
+        points += slack
+        points *= topology.labelled
         return points
     points = spread.tally() * math.log(np.count_nonzero(topology.reached(ranked)) + 2) + slack
     points[0] = 0

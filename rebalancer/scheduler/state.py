@@ -15,7 +15,7 @@ from rebalancer.cluster.quantities import CPU, MEMORY, PODS, Amounts, amounts
 from rebalancer.cluster.selectors import Selector, SelectorIndex, equalities
 from rebalancer.cluster.snapshot import Key, Snapshot
 from rebalancer.scheduler.census import Census, Presence
-from rebalancer.scheduler.nodes import Ints, NodeTable
+from rebalancer.scheduler.nodes import Ints, NodeTable, take_out
 
 LATEST_VERSION = (1, 34)  # assumed where the server's is unknown
 # Far above any real node, and low enough that sums and percentages stay within int64.
@@ -82,11 +82,15 @@ class ClusterState:
         """Its requests, then the CPU and memory that the load score counts for it."""
         return self._entry(pod).footprint
 
-    def scored_sum(self, pods: list[Pod]) -> Ints:
-        """The CPU and memory that the load score counts for them."""
-        footprints = [self._entry(pod).footprint for pod in pods]
-        total: Ints = np.add.reduce(footprints)[-2:] if pods else np.zeros(2, np.int64)
-        return total
+    def scored_by_node(self, pods: list[Pod]) -> Ints:
+        """The CPU and memory that the load score counts for those of these that are bound."""
+        bound = [pod for pod in pods if pod.node in self.table.index]
+        sums = np.zeros((self.table.count, 2), np.int64)
+        if bound:
+            np.add.at(
+                sums, self.table.homes(bound), np.array([*map(self.footprint, bound)])[:, -2:]
+            )
+        return sums.T
 
     def add(self, pod: Pod, node: int, presence: Presence = _STAYING) -> None:
         entry = self._entry(pod)
@@ -110,7 +114,7 @@ class ClusterState:
             self._held[:, node] -= entry.footprint
         self.changed.append(node)
         for listed in entry.lists[presence] or self._lists(entry, presence):
-            listed.remove(node)
+            take_out(listed, node)
         if entry.attached:
             self._attach(pod, node, -1)
 
@@ -170,7 +174,7 @@ class ClusterState:
         """Returns its footprint."""
         entry = self._entry(pod)
         for listed in entry.lists[before] or self._lists(entry, before):
-            listed.remove(node)
+            take_out(listed, node)
         for listed in entry.lists[after] or self._lists(entry, after):
             listed.append(node)
         return entry.footprint

@@ -149,8 +149,7 @@ class PlacementCost:
 
     def best(self, nodes: Mask) -> Mask:
         """Those of the nodes that leave it the least reason to move again."""
-        left = self.sim.progress.left.get(self.workload.id)
-        back = self.sim.table.named(left) if left else None
+        back = self.sim.nodes_left(self.workload)
         crowding = self.crowds[0].cost if len(self.crowds) == 1 else self.crowding
         foreign = foreign_pools(self.sim, self.pod)
         for cost in (self.broken, self.dislike, foreign, self.idle, crowding, back):

@@ -1,6 +1,9 @@
 """The goal `apart`: replicas beyond soft anti-affinity, soft spread, or a fair share of a node."""
 
+from collections.abc import Hashable
 from functools import cached_property
+
+import numpy as np
 
 from rebalancer.autoscaler.drain import THRESHOLD
 from rebalancer.cluster.memory import Subject
@@ -60,15 +63,20 @@ class ReplicasApart(PerPodGoal):
             nodes = nodes | (rule.overfull(kept) & self._settings.soft_spread)
         return self.pods_on(nodes, workload)
 
+    def likeness(self, pod: Pod, together: int) -> Hashable:
+        if pod.spec.affinity or pod.spec.topology_spread_constraints:
+            return pod.node
+        return together, self.facts.pool_of[self.sim.node_of(pod)].name
+
     def complaint(self, cost: PlacementCost) -> Complaint | None:
         source = cost.source
         chosen = [c for c in cost.crowds if getattr(self._settings, c.rule)]
         broken = [crowd for crowd in chosen if crowd.cost[source] > 0]
-        points = violations.total(chosen)
+        points = cost.crowding if len(chosen) == len(cost.crowds) else violations.total(chosen)
         if not broken or points is None or cost.crowding is None:
             return None
         together, replicas = (
-            int((cost.siblings == source).sum()) + 1,
+            int(np.count_nonzero(cost.siblings == source)) + 1,
             len(cost.siblings) + 1,
         )
         if self.facts.pool_of[source].mode is Mode.REPAIR and not 1 < together == replicas:
@@ -77,11 +85,11 @@ class ReplicasApart(PerPodGoal):
         wanted &= self.mover.targets(cost) & cost.eligible & ~self._still_emptied
         if together < replicas:
             wanted &= ~self._awaiting_window
-        if wanted.any() and is_skewed_by_jobs(cost, broken, lambda s: s.crowds):
+        if not np.count_nonzero(wanted) or is_skewed_by_jobs(cost, broken, lambda s: s.crowds):
             return None
         problem = f"{together} of its {replicas} replicas share the node"
         problem += f"; the aim is at most {cost.share} a node"
-        return Complaint(broken[0].text or problem, wanted) if wanted.any() else None
+        return Complaint(broken[0].text or problem, wanted)
 
     @cached_property
     def _still_emptied(self) -> Mask:

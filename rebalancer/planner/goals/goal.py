@@ -94,4 +94,5 @@ def disruption(pod: Pod, workload: Workload) -> tuple[object, ...]:
     """Orders pods by what it costs to move them, the cheapest first."""
     spec = pod.spec
     grace = spec.termination_grace_period_seconds
-    return pod.ready, spec.priority, bool(spec.claims), -workload.replicas, grace, pod.name
+    claims = bool(spec.volumes and spec.claims)
+    return pod.ready, spec.priority, claims, -workload.replicas, grace, pod.name

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Hashable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -16,7 +16,7 @@ from rebalancer.planner.goals.goal import Goal, disruption
 from rebalancer.planner.goals.mover import Mover
 from rebalancer.planner.placement.proposal import Proposal
 from rebalancer.planner.reasons import Blocked, Reason, Wait
-from rebalancer.scheduler.nodes import Mask
+from rebalancer.scheduler.nodes import Mask, holding
 
 
 @dataclass(slots=True)
@@ -41,6 +41,10 @@ class PerPodGoal(Goal):
     @abstractmethod
     def complaint(self, cost: PlacementCost) -> Complaint | None:
         """What is wrong with where the pod is."""
+
+    def likeness(self, pod: Pod, together: int) -> Hashable:
+        """Equal for replicas that have the same complaint. `together` are on the pod's node."""
+        return pod.node
 
     def reset(self) -> None:
         super().reset()
@@ -69,11 +73,14 @@ class PerPodGoal(Goal):
         pods = [p for p in self.suspects(workload) if p.node in sim.table.index]
         pods.sort(key=lambda p: (p.uid in arrivals, -together[p.node], disruption(p, workload)))
         in_vain: list[tuple[Mask, Blocked]] = []
-        no_place: dict[tuple[Pod, str, bool], tuple[str, Blocked]] = {}  # like pods of one node
+        no_place: dict[Hashable, tuple[str, Blocked]] = {}  # for like pods
         for pod in pods:
             if pod.uid in self.refusals or not self.gate.reach.covers(pod):
                 continue
-            if known := no_place.get(like := (self.facts.exemplar(pod), pod.node, pod.ready)):
+            like: tuple[Hashable, ...] = (self.facts.exemplar(pod), pod.ready, pod.node)
+            if len(in_vain) >= self.replicas_in_vain:
+                like = (*like[:2], self.likeness(pod, together[pod.node]))
+            if known := no_place.get(like):
                 self.refuse(pod, *known)
                 continue
             cost = PlacementCost(sim, pod)
@@ -103,7 +110,7 @@ class PerPodGoal(Goal):
     ) -> Proposal | Blocked | Wait:
         """`in_vain` has the nodes that its replicas have wanted and missed since one last moved."""
         wanted, imprecise = complaint.wanted, not self.placer.is_precise()
-        if in_vain and wanted.any() and not cost.pod.spec.claims:
+        if len(in_vain) >= self.replicas_in_vain and wanted.any() and not cost.pod.spec.claims:
             alike = (why for was, why in reversed(in_vain) if not np.count_nonzero(wanted & ~was))
             if known := next(islice(alike, self.replicas_in_vain - 1, None), None):
                 return known
@@ -113,7 +120,7 @@ class PerPodGoal(Goal):
         return result
 
     def pods_on(self, nodes: Mask, workload: Workload) -> list[Pod]:
-        index = self.sim.table.index
-        if not np.count_nonzero(nodes.take(self.sim.homes(workload))):
+        if not np.count_nonzero(nodes.take(homes := self.sim.homes(workload))):
             return []
-        return [pod for pod in workload.pods if pod.node in index and nodes[index[pod.node]]]
+        names = set(self.sim.table.names_of(nodes & holding(homes, 1, len(nodes))))
+        return [pod for pod in workload.pods if pod.node in names]

@@ -53,10 +53,10 @@ class Placer:
         acceptable = wanted & runnable(sim, cost.pod)
         if real and pins.is_key_taken(candidate):
             return Wait()
-        result: Landing | Blocked | Wait = Wait()
-        prediction = None
+        prediction: Prediction | None = None
+        misfit: Blocked | None = None
         for way in self._ways(eligible, cost.eligible):
-            unfit = isinstance(result, Blocked) and result.reason is Reason.NO_FIT
+            unfit = misfit is not None and misfit.reason is Reason.NO_FIT
             if eligible.methods[0] is Method.SURGE is not way.method and not unfit:
                 continue  # a pod that can surge is evicted only if no node fits the surge
             if real and self._is_busy(eligible, way):
@@ -66,15 +66,17 @@ class Placer:
                     prediction = self._scheduler.predict(cost.replacement)
                     good = acceptable & prediction.feasible & memory_room(sim, cost.pod)
                     misfit = None if np.count_nonzero(good) else no_fit(cost, wanted)
-            result = misfit or self._land(candidate, cost, way, prediction, good, ideal)
-            if isinstance(result, Landing):
-                if real and self._is_too_bold(way, result):
-                    return Wait()
-                return Proposal(candidate, why, way.method, result, acceptable)
             if misfit and not cost.replacement.spec.topology_spread_constraints:
                 break  # only topology spread tells one method from another
-        assert not isinstance(result, Landing)
-        return result
+            if misfit:
+                continue
+            tainted = self._tainted_for(candidate, cost, good)
+            if landing := self._land(candidate, cost, way, prediction, good, tainted, ideal):
+                if real and self._is_too_bold(way, landing):
+                    return Wait()
+                return Proposal(candidate, why, way.method, landing, acceptable)
+        assert prediction
+        return misfit or bad_landing(sim, prediction, good, tainted)
 
     def place_by_fit(
         self, eligible: Eligibility, cost: PlacementCost, wanted: Mask, why: str, likeliest: int
@@ -185,6 +187,18 @@ class Placer:
         if not early and (tries := self.tries(eligible.candidate, nodes)):
             yield _Way(Method.SURGE, tries)
 
+    def _tainted_for(self, candidate: Candidate, cost: PlacementCost, good: Mask) -> Mask:
+        """The nodes that carry our taint for this move, before any steering."""
+        sim, tainted, pinnable = self._sim, self._sim.tainted, pins.can_pin(candidate)
+        # A pod that only makes room leaves a node that is kept, which a pin need not taint.
+        shunned = candidate.motive.frees_node and (sim.idle[cost.source] or not pinnable)
+        if shunned and sim.facts.taintable[cost.source]:
+            tainted = tainted.copy()
+            tainted[cost.source] = True
+        if not pinnable and (opening := self._opening(cost, good)) is not None:
+            tainted = tainted | (opening & sim.facts.taintable)
+        return tainted
+
     def _land(
         self,
         candidate: Candidate,
@@ -192,29 +206,21 @@ class Placer:
         way: _Way,
         prediction: Prediction,
         good: Mask,
+        tainted: Mask,
         ideal: Ideal | None,
-    ) -> Landing | Blocked:
-        sim, motive, tainted = self._sim, candidate.motive, self._sim.tainted
-        pinnable = pins.can_pin(candidate)
-        # A pod that only makes room leaves a node that is kept, which a pin need not taint.
-        shunned = motive.frees_node and (sim.idle[cost.source] or not pinnable)
-        if shunned and sim.facts.taintable[cost.source]:
-            tainted = tainted.copy()
-            tainted[cost.source] = True
-        if pinnable:
+    ) -> Landing | None:
+        sim, motive = self._sim, candidate.motive
+        if pins.can_pin(candidate):
             return self._pin(candidate, cost, prediction, good, tainted, ideal)
-        if (opening := self._opening(cost, good)) is not None:
-            tainted = tainted | (opening & sim.facts.taintable)
         if way.tries > 1:
-            landing = retries.retry(candidate, prediction, good, tainted, way.tries)
-            return landing or bad_landing(sim, prediction, good, tainted)
+            return retries.retry(candidate, prediction, good, tainted, way.tries)
         steered = None
         if motive.worth_many_taints or not prediction.sampled:
             best = cost.best(ideal(good) if ideal else good)
             steered = taints.steer_to_best(sim, prediction, best, good, tainted)
         most = way.most_taints if prediction.sampled else taints.MOST_TAINTS
         if not (steered := steered or taints.steer_to_good(sim, prediction, good, tainted, most)):
-            return bad_landing(sim, prediction, good, tainted)
+            return None
         return Landing(prediction.draw(steered[0], sim.progress.moves[()]), steered[1], steered[0])
 
     def _pin(

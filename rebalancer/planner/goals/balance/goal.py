@@ -31,7 +31,7 @@ _NEARLY_AS_GOOD = 0.85  # of the best gain: take it rather than wait a wave for 
 _PATIENCE = 0.85  # the share of its gain at which a move that has to wait is weighed
 _REFUSALS_A_NODE = 5
 # Where placement is imprecise, what fails for the best moves fails for the rest.
-_TRIES_A_NODE, _NODES_IN_VAIN = 3, 25
+_TRIES_A_NODE, _NODES_IN_VAIN, _REPLICAS_IN_VAIN = 3, 25, 10
 
 
 @dataclass(slots=True)
@@ -63,6 +63,7 @@ class EvenLoad(Goal):
         # By node: the most that a move off it may buy, and the pods that cannot make one.
         self._promise = np.full(sim.table.count, np.inf)
         self._refused: dict[int, dict[Pod, Blocked]] = {}
+        self._misses: dict[tuple[str, Pod], list[Blocked]] = {}  # in a row, of like replicas
         self._in_vain = 0  # sources in a row whose pods the scheduler might send nowhere good
         self._patience = _PATIENCE if sim.scheduler.samples and self.placer.is_exact else 1
         self._awaited = 0.0  # the best gain that has to wait for moves under way
@@ -79,7 +80,7 @@ class EvenLoad(Goal):
     def reset(self) -> None:
         super().reset()
         self._promise[:] = np.inf
-        self._refused = {}
+        self._refused, self._misses = {}, {}
 
     def moves(self) -> Iterator[Proposal]:
         for name in self.sim.table.names_of(self._unread):
@@ -192,7 +193,7 @@ class EvenLoad(Goal):
                 return Wait() if waits else None
             result: Eligibility | Proposal | Blocked | Wait = self.gate.now(pod)
             if isinstance(result, Eligibility):
-                result = self._place(result, group, band, shares)
+                result = self._place_unless_in_vain(result, group, band, shares)
             if isinstance(result, Proposal):
                 return result
             if isinstance(result, Wait):
@@ -255,6 +256,20 @@ class EvenLoad(Goal):
         for node in band.cold.nonzero()[0].tolist():
             self.refuse(self.sim.table.names[node], band.problem(node), blocked)
 
+    def _place_unless_in_vain(
+        self, eligible: Eligibility, group: _Group, band: Band, shares: Floats
+    ) -> Proposal | Blocked | Wait:
+        """The hottest nodes come first, so a later replica has no more good nodes than these."""
+        like = (group.name, self.facts.exemplar(eligible.candidate.pod))
+        if len(misses := self._misses.setdefault(like, [])) >= _REPLICAS_IN_VAIN:
+            return misses[-1]
+        result = self._place(eligible, group, band, shares)
+        if isinstance(result, Proposal):
+            misses.clear()
+        elif isinstance(result, Blocked) and result.reason is Reason.BAD_LANDING:
+            misses += [] if group.precise else [result]
+        return result
+
     def _place(
         self, eligible: Eligibility, group: _Group, band: Band, shares: Floats
     ) -> Proposal | Blocked | Wait:
@@ -269,12 +284,12 @@ class EvenLoad(Goal):
         gains = band.gain(source, relieved, band.level, band.measure(shares + change))
         wanted = (gains > 0) & self.mover.targets(cost)
         # On a large cluster the other pools are too many to steer off: a cool node there will do.
-        large = not self.placer.is_precise() and (wanted & group.nodes).any()
+        large = not self.placer.is_precise() and np.count_nonzero(wanted & group.nodes)
         wanted &= self._spread if large else group.nodes
-        left = sim.table.named(sim.progress.left.get(cost.workload.id, ()))
-        if (wanted & left).any() and not self._undoes(band):
+        left = sim.nodes_left(cost.workload)
+        if left is not None and np.count_nonzero(wanted & left) and not self._undoes(band):
             wanted &= ~left
-        if not wanted.any():
+        if not np.count_nonzero(wanted):
             return Blocked(Reason.NO_GAIN, "each node that would help is worse for its other rules")
 
         def ideal(good: Mask) -> Mask:

@@ -1,6 +1,7 @@
 """Moves the pods off the chosen nodes: first in a fork of the simulation, then in earnest."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -30,11 +31,15 @@ class Emptying:
     def __init__(self, selection: Selection, accepted: set[int]) -> None:
         self.selection, self._sim = selection, selection.sim
         self.accepted = accepted  # the nodes that have passed their last simulation
-        self.reservations = {p.uid: self._sim.table.names[n] for p, n in selection.targets.items()}
         self._anchors: dict[Pod, Pod] = {}  # by follower
         self._displaced = {pod for pods in selection.displaced.values() for pod in pods}
         self._may_yet_go = self._sim.table.named(self._sim.progress.may_yet_go)
         self._plenty = PlentyOfRoom(selection)
+
+    @cached_property
+    def reservations(self) -> dict[str, str]:
+        """From each pod's uid to a node's name."""
+        return {p.uid: self._sim.table.names[n] for p, n in self.selection.targets.items()}
 
     def leaving(self, node: int) -> list[Pod]:
         """The pods that we must move for it, in order.

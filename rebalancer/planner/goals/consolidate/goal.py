@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -82,12 +83,9 @@ class Consolidation(Goal):
         choice = self._choice
         assert choice
         pending: list[Pod] = []  # the pods still to leave the nodes that are begun
-        for node in choice.selection.order:
-            if (
-                not sim.to_free[node]
-                or node in self._obstacles
-                or (sim.draining[node] and not sim.occupants[node])
-            ):
+        order, emptied = choice.selection.order, sim.draining & (sim.occupants == 0)
+        for node in compress(order, (sim.to_free & ~emptied)[order].tolist()):
+            if node in self._obstacles:
                 continue
             if not (pods := choice.leaving(node)):
                 self._hand_over(choice, node)
@@ -110,7 +108,8 @@ class Consolidation(Goal):
         """A run keeps to a choice once it has begun on it. A small one is made anew until then."""
         sim, progress, names = self.sim, self.sim.progress, self.sim.table.names
         if choice := self._choice:
-            nodes = [node for node in choice.selection.order if sim.to_free[node]]
+            order = choice.selection.order
+            nodes = list(compress(order, sim.to_free[order].tolist()))
             if choice.accepted or progress.to_free or sim.occupants[nodes].sum() > _SIMULATED_AHEAD:
                 progress.to_free = [names[node] for node in nodes]
                 progress.reservations = choice.reservations

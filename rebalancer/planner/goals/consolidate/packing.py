@@ -242,7 +242,7 @@ class Packing:
 
     def _holds(self, room: Floats, node: int) -> bool:
         """A first look at whether the node's pods fit that room, before they are studied."""
-        return all(map(le, self.problem.load(node).tolist(), room.tolist()))
+        return all(map(le, self.problem.loads[node], room.tolist()))
 
     def _needed(self, node: int) -> Ints:
         if (needed := self._needs.get(node)) is None:

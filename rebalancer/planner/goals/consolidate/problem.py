@@ -49,9 +49,8 @@ class PackingProblem:
     groups: Ints  # by node: the autoscaler's group
     spare_nodes: Ints  # by group: how many more it may lose
     pods: Callable[[int], list[PackingPod]]
-    # These two are cheaper to ask than `pods`.
-    load: Callable[[int], Ints]  # the CPU and memory that a node's pods count for now
-    usable: Callable[[int], Mask]  # that of its first pod
+    loads: list[list[int]]  # by node: the CPU and memory that those pods count for, at least
+    usable: Callable[[int], Mask]  # that of a node's first pod
     pinned: Callable[[int], bool]  # dearer to ask than `pods`, so asked last
     may_move: Callable[[Pod], bool]
     is_easy_to_reach: Callable[[Mask], bool]

@@ -244,7 +244,7 @@ class Selection:
             groups=groups,
             spare_nodes=np.array(spare, np.int64),
             pods=cache(lambda node: weak._items.of_node(weak.tenants(node))),
-            load=cache(lambda node: state.scored_sum(weak.tenants(node))),
+            loads=((state.staying_scored - sim.tied_load) * self.whole_nodes).T.tolist(),
             usable=cache(lambda node: weak._items.usable_by_first(weak.tenants(node))),
             pinned=lambda node: weak.obstacle(node) is not None,
             may_move=lambda pod: not isinstance(weak.clear(pod, displaced=True), Blocked),

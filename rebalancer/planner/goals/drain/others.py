@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from rebalancer.autoscaler.node_drains import held_in_drain, may_be_drained
+from rebalancer.autoscaler.node_drains import held_in_drain
 from rebalancer.autoscaler.pauses import is_leaving
 from rebalancer.cluster.pods import Pod
 from rebalancer.planner.eligibility.budgets import spare
@@ -12,9 +12,8 @@ from rebalancer.planner.simulation import Simulation
 
 def held_up(sim: Simulation) -> Iterator[tuple[Pod, str]]:
     """Each pod that such a drain would wait for for ever, with what is happening to its node."""
-    for number, node in enumerate(sim.table.nodes):
-        if not may_be_drained(node):
-            continue
+    for number in sim.facts.maybe_drained:
+        node = sim.table.nodes[number]
         why = f"its node is being {'deleted' if is_leaving(node) else 'drained'}"
         for pod in held_in_drain(node, sim.tenants(number), partial(is_held, sim)):
             workload = sim.workloads.of(pod)
