@@ -113,7 +113,7 @@ class Emptying:
         if not sim.forked and (hindrance := mover.gate.hindrance(eligible) or self._not_yet(pod)):
             return hindrance
         prospect = None if displaced or not sim.scheduler.samples else self._plenty.prospect(pod)
-        foreseen = prospect if sim.predicting else None
+        foreseen = prospect if sim.predicting and prospect and prospect.tries else None
         why = "to make room for a pod of a node that is being freed" if displaced else _TO_FREE
         if not selection.whole_nodes:
             gathered = ", ".join(mover.gate.profile.goals.consolidate.resources)
@@ -141,7 +141,7 @@ class Emptying:
         if followers:
             size = sum(map(sim.size, followers), sim.size(pod))
             wanted &= filters.fits(sim.state.allocatable - sim.state.requested, size)
-        if prospect and sim.predicting:
+        if prospect and prospect.tries and sim.predicting:
             good = mover.fitting(eligible, cost, wanted, self._may_yet_go)
             if np.count_nonzero(good):
                 node = roomy_landing(cost, good)

@@ -299,15 +299,16 @@ class Packing:
         items = [*problem.pods(node), *now.guests.get(node, ())]
         placed: list[PackingPod] = []
         obstacle: PackingPod | Shortage | None = self._by_sums(node, items)
-        emptiness = np.where(now.kept if shunned is None else now.kept > shunned, now.left, -np.inf)
+        staying = now.kept if shunned is None else now.kept & ~shunned
+        emptiness = np.where(staying, now.left, -np.inf)
         for item in () if obstacle else sorted(items, key=lambda i: -self._shape(i.size).worth):
             hint = hints(item.pod) if hints else None
-            target = self._emptiest(item, emptiness) if hint is None else -1
+            target = self._emptiest(item, staying, emptiness) if hint is None else -1
             if target < 0 and (target := self._target(item, shunned, hint)) < 0:
                 obstacle = item
                 break
             self._reserve(item, target)
-            if emptiness[target] > -np.inf:
+            if staying[target]:
                 emptiness[target] = now.left[target]
             placed.append(item)
         if not obstacle and not self._under_ceiling(items):
@@ -397,7 +398,7 @@ class Packing:
         targets, pod = self._now.targets, item.pod
         return [targets.get(other, at) for other, at in item.replicas.items() if other is not pod]
 
-    def _emptiest(self, item: PackingPod, emptiness: Floats) -> int:
+    def _emptiest(self, item: PackingPod, staying: Mask, emptiness: Floats) -> int:
         """A short cut to `_target`: a small pod mostly suits one of the emptiest few nodes."""
         shape, now, zones = self._shape(item.size), self._now, self.problem.zones
         if not shape.small or item.spot is not None or len(item.replicas) > _FEW_REPLICAS:
@@ -407,6 +408,8 @@ class Packing:
         while len(passed) < _NODES_GLANCED_AT:
             if (left := emptiness.item(node := int(emptiness.argmax()))) < 0:
                 break
+            if node in others and len(item.replicas) > np.count_nonzero(staying & item.usable):
+                break  # its fair share is more than one a node
             if (
                 node not in others
                 and zones.item(node) != zone

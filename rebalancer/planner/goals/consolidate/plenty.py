@@ -36,6 +36,7 @@ class Room:
     zones: list[Mask]  # for each zone, all the nodes in use that such a pod may be sent to
     fewest: int  # in any zone
     offered: int  # the fewest of any zone in any sample that the scheduler may take
+    hidden: bool  # some sample has none at all
     steerable: bool  # every node in reach may be tainted
     rivals: int  # the nodes in use that are in reach
     landed: int  # `Simulation.unreserved_landings` when it was judged
@@ -50,7 +51,7 @@ class Prospect:
     room: Room
     needs: Needs
     offered: bool  # wherever the scheduler looks, it finds enough of that room
-    tries: int = 1
+    tries: int = 1  # the new pods that it may take; 0 if only its scores can tell
 
 
 class PlentyOfRoom:
@@ -133,6 +134,7 @@ class PlentyOfRoom:
             zones,
             fewest=int(min(map(np.count_nonzero, roomy), default=0)),
             offered=min((self._placer.always_offered(zone, reach) for zone in roomy), default=0),
+            hidden=not self._placer.always_offered(nodes, reach),
             steerable=not np.count_nonzero(reach & ~sim.facts.taintable),
             rivals=int(np.count_nonzero(in_use)),
             landed=sim.unreserved_landings,
@@ -147,9 +149,13 @@ class PlentyOfRoom:
         if self._placer.is_exact:
             return Prospect(room, needs, offered)
         tries = 1 if offered else room.steerable and self._may_try(pod, room.reach)
-        if tries and (room.rivals <= MOST_TAINTS or self._can_aim(pod, node, room, needs)):
-            return Prospect(room, needs, offered, tries)
-        return None
+        if not tries or (room.rivals > MOST_TAINTS and not self._can_aim(pod, node, room, needs)):
+            return None
+        if room.offered > needs.avoided:
+            tries = 1
+        elif not room.hidden:
+            tries = 0
+        return Prospect(room, needs, offered, tries)
 
     def _can_aim(self, pod: Pod, node: int, room: Room, needs: Needs) -> bool:
         """Whether few enough taints keep it to the zones that its replicas leave it."""
