@@ -29,7 +29,9 @@ class LoadScores:
         scored = state.vector(spec.scored_requests)
         key, changed = (id(request), id(scored), scoring), state.changed
         known = self._known.get(key)
-        if known and (len(changed) - known[2]) * _FEW < state.table.count:
+        if known and known[2] == len(changed):
+            allocation, balance, _ = known
+        elif known and (len(changed) - known[2]) * _FEW < state.table.count:
             nodes = np.array(changed[known[2] :], np.int64)
             allocation, balance = known[0].copy(), known[1].copy()
             allocation[nodes], balance[nodes] = self._score(nodes, request, scored, scoring)

@@ -58,6 +58,7 @@ class Gate:
         self._protections = profile.protections or self.facts.policy.protections
         self._lifts: Lifts = {}
         self._shared: dict[Pod, _Shared] = {}
+        self._passed: dict[Pod, tuple[int, Eligibility]] = {}  # with its workload's Ready pods
         self._doubts: dict[Replacement, Blocked | None] = {}
         self.closed: Blocked | None = None
         if self.facts.snapshot.paused:
@@ -68,7 +69,7 @@ class Gate:
     def lifting(self, lifts: Lifts) -> "Gate":
         """As it would be if these workloads allowed more."""
         gate = copy(self)
-        gate._lifts, gate._shared = lifts, {}
+        gate._lifts, gate._shared, gate._passed = lifts, {}, {}
         return gate
 
     def candidate(self, pod: Pod) -> Candidate:
@@ -76,6 +77,16 @@ class Gate:
 
     def ever(self, pod: Pod) -> Eligibility | Blocked:
         """Whether it could go at all, leaving aside the caps and the moves under way."""
+        known = self._passed.get(pod)
+        if known and known[0] == known[1].candidate.workload.ready:
+            return known[1]
+        result = self._judge(pod)
+        # In a plan every move ends well, so a pod that may leave a node that goes still may later.
+        if self.sim.predicting and self.motive.frees_node and isinstance(result, Eligibility):
+            self._passed[pod] = (result.candidate.workload.ready, result)
+        return result
+
+    def _judge(self, pod: Pod) -> Eligibility | Blocked:
         if not self.reach.covers(pod):
             return Blocked(Reason.OUT_OF_SCOPE, "it is outside the scope")
         exemplar, passing = self._share(pod)

@@ -46,7 +46,7 @@ class ReplicasApart(PerPodGoal):
             return []
         pods, sim, state = workload.pods, self.sim, self.sim.state
         first = pods[0]
-        shares_a_node = len(pods) > 1 and len({pod.node for pod in pods}) < len(pods)
+        shares_a_node = len(pods) > 1 and len(set(hosts := sim.hosts(workload))) < len(hosts)
         if not (shares_a_node or first.spec.affinity or first.spec.topology_spread_constraints):
             return []
         live, nodes = Replacement(first.namespace, first.labels, first.spec), sim.table.nowhere

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Generator, Hashable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from operator import attrgetter
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from rebalancer.planner.goals.mover import Mover
 from rebalancer.planner.placement.proposal import Proposal
 from rebalancer.planner.reasons import Blocked, Reason, Wait
 from rebalancer.scheduler.nodes import Mask, holding
+
+_NODE = attrgetter("node")
 
 
 @dataclass(slots=True)
@@ -69,13 +72,14 @@ class PerPodGoal(Goal):
     def _mend(self, workload: Workload) -> Generator[Proposal, None, bool]:
         """Returns whether the workload needs another look once moves have ended."""
         sim, moved = self.sim, False
-        together, arrivals = Counter(pod.node for pod in workload.pods), sim.progress.arrivals
-        pods = [p for p in self.suspects(workload) if p.node in sim.table.index]
+        together, arrivals = Counter(map(_NODE, workload.pods)), sim.progress.arrivals
+        index, refusals = sim.table.index, self.refusals
+        pods = [p for p in self.suspects(workload) if p.node in index and p.uid not in refusals]
         pods.sort(key=lambda p: (p.uid in arrivals, -together[p.node], disruption(p, workload)))
         in_vain: list[tuple[Mask, Blocked]] = []
         no_place: dict[Hashable, tuple[str, Blocked]] = {}  # for like pods
         for pod in pods:
-            if pod.uid in self.refusals or not self.gate.reach.covers(pod):
+            if not self.gate.reach.covers(pod):
                 continue
             like: tuple[Hashable, ...] = (self.facts.exemplar(pod), pod.ready, pod.node)
             if len(in_vain) >= self.replicas_in_vain:

@@ -31,7 +31,7 @@ _NEARLY_AS_GOOD = 0.85  # of the best gain: take it rather than wait a wave for 
 _PATIENCE = 0.85  # the share of its gain at which a move that has to wait is weighed
 _REFUSALS_A_NODE = 5
 # Where placement is imprecise, what fails for the best moves fails for the rest.
-_TRIES_A_NODE, _NODES_IN_VAIN, _REPLICAS_IN_VAIN = 3, 25, 10
+_TRIES_A_NODE, _NODES_IN_VAIN, _REPLICAS_IN_VAIN = 3, 25, 5
 
 
 @dataclass(slots=True)
@@ -267,7 +267,7 @@ class EvenLoad(Goal):
         if isinstance(result, Proposal):
             misses.clear()
         elif isinstance(result, Blocked) and result.reason is Reason.BAD_LANDING:
-            misses += [] if group.precise else [result]
+            misses += [] if self.placer.is_precise() else [result]
         return result
 
     def _place(

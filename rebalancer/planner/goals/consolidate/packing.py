@@ -303,7 +303,7 @@ class Packing:
         emptiness = np.where(staying, now.left, -np.inf)
         for item in () if obstacle else sorted(items, key=lambda i: -self._shape(i.size).worth):
             hint = hints(item.pod) if hints else None
-            target = self._emptiest(item, staying, emptiness) if hint is None else -1
+            target = self._glance(item, staying, emptiness, hint)
             if target < 0 and (target := self._target(item, shunned, hint)) < 0:
                 obstacle = item
                 break
@@ -398,20 +398,21 @@ class Packing:
         targets, pod = self._now.targets, item.pod
         return [targets.get(other, at) for other, at in item.replicas.items() if other is not pod]
 
-    def _emptiest(self, item: PackingPod, staying: Mask, emptiness: Floats) -> int:
-        """A short cut to `_target`: a small pod mostly suits one of the emptiest few nodes."""
+    def _glance(self, item: PackingPod, staying: Mask, emptiness: Floats, hint: int | None) -> int:
+        """A short cut to `_target`: a pod mostly suits its hint, or one of the emptiest nodes."""
         shape, now, zones = self._shape(item.size), self._now, self.problem.zones
-        if not shape.small or item.spot is not None or len(item.replicas) > _FEW_REPLICAS:
+        if item.spot is not None or len(item.replicas) > _FEW_REPLICAS:
             return -1
-        others, found, passed = self._others(item), -1, dict[int, float]()
+        others = self._others(item)
         _, zone = barred_by_replicas(others, [now.targets.get(item.pod, item.home)], self.problem)
-        while len(passed) < _NODES_GLANCED_AT:
-            if (left := emptiness.item(node := int(emptiness.argmax()))) < 0:
-                break
-            if node in others and len(item.replicas) > np.count_nonzero(staying & item.usable):
-                break  # its fair share is more than one a node
-            if (
-                node not in others
+        found, passed = -1, dict[int, float]()
+        while len(passed) < _NODES_GLANCED_AT and (shape.small or hint is not None):
+            node = int(emptiness.argmax()) if hint is None else hint
+            if node in others:
+                if len(item.replicas) > np.count_nonzero(staying & item.usable):
+                    break  # its fair share is more than one a node
+            elif (
+                staying[node]
                 and zones.item(node) != zone
                 and item.allowed[node]
                 and all(map(le, shape.amounts, now.free[:, node].tolist()))
@@ -419,7 +420,9 @@ class Packing:
                 found = node
                 self._placements += 1
                 break
-            passed[node], emptiness[node] = left, -np.inf
+            if hint is not None or not staying[node]:
+                break
+            passed[node], emptiness[node] = emptiness.item(node), -np.inf
         for node, left in passed.items():
             emptiness[node] = left
         return found

@@ -4,7 +4,7 @@ Such a pod is left out when the emptying of its node is simulated. Like pods are
 and a judgement stands until enough pods have landed to use up the room that it found to spare.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import reduce
 from operator import le, or_
 
@@ -41,7 +41,7 @@ class Room:
     rivals: int  # the nodes in use that are in reach
     landed: int  # `Simulation.unreserved_landings` when it was judged
     moves: int  # and the moves made by then
-    aims: dict[object, bool] = field(default_factory=dict)  # the answers of `_can_aim`
+    aims: dict[object, bool]  # the answers of `_can_aim`, which hardly depend on a pod's size
 
 
 @dataclass(slots=True)
@@ -63,6 +63,7 @@ class PlentyOfRoom:
         self._kinds: dict[Replacement, tuple[Mask, Needs | None]] = {}
         # By the ids of the pods' reach and allowed nodes: the rooms that are plenty, and the rest.
         self._rooms: dict[tuple[int, int], tuple[list[Room], list[Room]]] = {}
+        self._aims: dict[tuple[int, int, int], dict[object, bool]] = {}
         self._reaches: dict[bytes, Mask] = {}
         self._tries: dict[tuple[Replacement, bool], int] = {}
 
@@ -126,6 +127,7 @@ class PlentyOfRoom:
         nodes[[awaited for _, awaited in sim.state.nominated]] = False
         topology = sim.table.topology(ZONE)
         zones = [wanted & (topology.domain == z) for z in topology.reached(reach).nonzero()[0]]
+        epoch = sim.progress.moves[()] // sim.table.count
         roomy = [zone & nodes for zone in zones]
         return Room(
             size,
@@ -139,6 +141,7 @@ class PlentyOfRoom:
             rivals=int(np.count_nonzero(in_use)),
             landed=sim.unreserved_landings,
             moves=sim.progress.moves[()],
+            aims=self._aims.setdefault((id(reach), id(allowed), epoch), {}),
         )
 
     def _prospect(self, pod: Pod, node: int, room: Room, needs: Needs) -> Prospect | None:

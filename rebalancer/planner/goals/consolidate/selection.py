@@ -41,7 +41,6 @@ class Selection:
         self._settings = movers[0].gate.profile.goals.consolidate
         self.whole_nodes = not self._settings.resources
         self._underused = {mover: self._find_underused(mover) for mover in movers}
-        self._cleared: dict[Pod, tuple[Mover, Eligibility]] = {}
         self._trouble = self._find_trouble()
         self._items = PackingPods(movers, hands_over=self.whole_nodes)
         # No cycles: a selection is large, and must go as soon as the next one replaces it.
@@ -62,18 +61,12 @@ class Selection:
 
     def clear(self, pod: Pod, *, displaced: bool = False) -> tuple[Mover, Eligibility] | Blocked:
         """The first profile that lets it go. A `displaced` pod leaves a node that is kept."""
-        if not displaced and (known := self._cleared.get(pod)):
-            return known
         node, blocked = self.sim.node_of(pod), _OUT_OF_SCOPE
         for mover in self._movers:
             if (displaced or self._underused[mover][node]) and mover.gate.reach.covers(pod):
-                if isinstance(result := mover.gate.ever(pod), Blocked):
-                    blocked = result
-                    continue
-                # Where every move ends well, a pod that may go now may still go later.
-                if self.sim.predicting and not displaced:
-                    self._cleared[pod] = (mover, result)
-                return mover, result
+                if isinstance(result := mover.gate.ever(pod), Eligibility):
+                    return mover, result
+                blocked = result
         return blocked
 
     def blockers(self, node: int) -> list[Obstacle]:
