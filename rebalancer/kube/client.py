@@ -33,8 +33,8 @@ TRANSPORT_ERRORS = (aiohttp.ClientError, OSError)
 class Limits:
     """Times are in seconds."""
 
-    rate: float = 50
-    burst: int = 100
+    rate: float = 100
+    burst: int = 200
     connect: float = 5
     request: float = 30
     silence: float = 75

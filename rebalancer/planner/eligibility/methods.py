@@ -15,7 +15,7 @@ from rebalancer.planner.simulation import Simulation
 from rebalancer.policy.schema import Protection
 from rebalancer.scheduler.volumes import is_exclusive
 
-_REPLICAS_FOR_EACH_MOVE = 10  # of one workload that is under way
+_REPLICAS_FOR_EACH_MOVE = {Method.SURGE: 5, Method.EVICT: 10}  # of one workload, under way at once
 
 
 class Methods:
@@ -67,7 +67,7 @@ class Methods:
             if (
                 name not in self._sim.progress.proven
                 or pod in flight.arrivals
-                or moving >= workload.replicas // _REPLICAS_FOR_EACH_MOVE
+                or moving >= workload.replicas // _REPLICAS_FOR_EACH_MOVE[method]
                 or flight.of_workload(name, method) >= max(1, own)
             ):
                 return True

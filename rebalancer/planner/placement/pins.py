@@ -18,6 +18,11 @@ def can_pin(candidate: Candidate) -> bool:
     return candidate.facts.pins and bool(pin_key(candidate.pod, candidate.workload.owner.kind))
 
 
+def saves_a_wait(candidate: Candidate) -> bool:
+    """Its replacement comes only once it has stopped. Unless that is pinned, all moves wait."""
+    return not candidate.workload.owner.replaces_at_once and can_pin(candidate)
+
+
 def is_key_taken(candidate: Candidate) -> bool:
     """A pin that is still waiting for its own pod would catch this one's replacement too."""
     if not (unbound := candidate.sim.flight.unbound):

@@ -89,6 +89,8 @@ class Placer:
         sim, candidate, way = self._sim, eligible.candidate, _Way(eligible.methods[0])
         if cost.broken is not None or cost.dislike is not None or cost.share > 1:
             return None
+        if pins.saves_a_wait(candidate):
+            return None
         tainted = sim.tainted | (cost.idle & sim.facts.taintable)
         likely = feasible(sim.state, cost.replacement) & ~tainted
         if np.count_nonzero(pins.awaited(sim) & cost.eligible & ~likely):
@@ -238,7 +240,7 @@ class Placer:
         tempting = pins.awaited(sim) & cost.eligible
         likely = taints.unaided(prediction, best, good, tainted)
         misled = np.count_nonzero(tempting & ~good) or self._opening(cost, good) is not None
-        if likely is not None and not misled:
+        if likely is not None and not (misled or pins.saves_a_wait(candidate)):
             target = prediction.draw(tainted, sim.progress.moves[()])
             return Landing(target, likely | tempting, tainted, awaits_pins=cost.minds_neighbours)
         if (reserved := sim.reservations.get(cost.pod)) is not None and best[reserved]:
