@@ -116,14 +116,24 @@ class Placer:
         return nodes & runnable(sim, cost.pod) & memory_room(sim, cost.pod)
 
     def foresee(
-        self, eligible: Eligibility, why: str, target: int, good: Mask, tries: int
+        self,
+        eligible: Eligibility,
+        why: str,
+        target: int,
+        good: Mask,
+        tries: int,
+        *,
+        unpinned: bool,
     ) -> Proposal | Wait:
-        """For a plan: a move that is known to land on one of the `good` nodes, with no scores."""
+        """For a plan: a move that is known to land on one of the `good` nodes, with no scores.
+
+        With `unpinned`, a run is likely to place it by fit even where pins are installed.
+        """
         sim, candidate = self._sim, eligible.candidate
         method, tainted = eligible.methods[0], sim.tainted
         if tries > 1 and not sim.forked and self._is_busy(eligible, _Way(method, tries)):
             return Wait()
-        if self.is_exact and pins.can_pin(candidate):
+        if self.is_exact and (pins.saves_a_wait if unpinned else pins.can_pin)(candidate):
             return Proposal(candidate, why, method, pins.pin_to(sim, target, tainted), good)
         if tainted is not self._with_idle:
             tainted = self._with_idle = tainted | (sim.idle & sim.facts.taintable)

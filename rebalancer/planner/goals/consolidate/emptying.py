@@ -3,14 +3,12 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-import numpy as np
-
 from rebalancer.cluster.pods import Pod
 from rebalancer.planner.cost import violations
 from rebalancer.planner.cost.followers import anchors
 from rebalancer.planner.cost.placement_cost import PlacementCost
 from rebalancer.planner.eligibility.gate import Eligibility
-from rebalancer.planner.goals.consolidate.forecast import reserved_landing, roomy_landing
+from rebalancer.planner.goals.consolidate.forecast import Forecast
 from rebalancer.planner.goals.consolidate.plenty import PlentyOfRoom, Prospect
 from rebalancer.planner.goals.consolidate.problem import is_last_node, keeps_apart
 from rebalancer.planner.goals.consolidate.selection import Selection
@@ -34,7 +32,7 @@ class Emptying:
         self._anchors: dict[Pod, Pod] = {}  # by follower
         self._displaced = {pod for pods in selection.displaced.values() for pod in pods}
         self._may_yet_go = self._sim.table.named(self._sim.progress.may_yet_go)
-        self._plenty = PlentyOfRoom(selection)
+        self._plenty, self._forecast = PlentyOfRoom(selection), Forecast(selection)
 
     @cached_property
     def reservations(self) -> dict[str, str]:
@@ -112,18 +110,12 @@ class Emptying:
         mover, eligible = cleared
         if not sim.forked and (hindrance := mover.gate.hindrance(eligible) or self._not_yet(pod)):
             return hindrance
-        prospect = None if displaced or not sim.scheduler.samples else self._plenty.prospect(pod)
-        foreseen = prospect if sim.predicting and prospect and prospect.tries else None
         why = "to make room for a pod of a node that is being freed" if displaced else _TO_FREE
         if not selection.whole_nodes:
             gathered = ", ".join(mover.gate.profile.goals.consolidate.resources)
             why = f"to gather {gathered} on fewer nodes"
-        node = reserved_landing(sim, selection.problem, pod, foreseen) if foreseen else None
-        result: Proposal | Blocked | Wait
-        if foreseen and node is not None:
-            result = mover.placer.foresee(eligible, why, node, foreseen.room.nodes, foreseen.tries)
-        else:
-            result = self._place(mover, eligible, why, prospect)
+        prospect = None if displaced or not sim.scheduler.samples else self._plenty.prospect(pod)
+        result = self._place(mover, eligible, why, prospect)
         if isinstance(result, Proposal):
             result.holds = selection.whole_nodes and not displaced
         return result
@@ -132,6 +124,9 @@ class Emptying:
         self, mover: Mover, eligible: Eligibility, why: str, prospect: Prospect | None
     ) -> Proposal | Blocked | Wait:
         sim, pod = self._sim, eligible.candidate.pod
+        foreseen = prospect if sim.predicting and prospect and prospect.tries else None
+        if foreseen and (result := self._forecast.on_reservation(eligible, foreseen, why)):
+            return result
         cost = PlacementCost(sim, pod)
         followers = [other for other, anchor in self._anchors.items() if anchor is pod]
         together = bool(followers) or pod in self._anchors
@@ -141,11 +136,10 @@ class Emptying:
         if followers:
             size = sum(map(sim.size, followers), sim.size(pod))
             wanted &= filters.fits(sim.state.allocatable - sim.state.requested, size)
-        if prospect and prospect.tries and sim.predicting:
+        if foreseen:
             good = mover.fitting(eligible, cost, wanted, self._may_yet_go)
-            if np.count_nonzero(good):
-                node = roomy_landing(cost, good)
-                return mover.placer.foresee(eligible, why, node, good, prospect.tries)
+            if result := self._forecast.among(eligible, foreseen, why, cost, good):
+                return result
         plain = bool(prospect and prospect.offered and not cost.minds_neighbours)
         return mover.place_among_reserved(
             eligible, cost, wanted, why, self._may_yet_go, plenty=plain

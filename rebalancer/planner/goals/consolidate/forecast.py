@@ -6,39 +6,75 @@ the good nodes it will be. A run works out each landing in full, just before the
 
 from operator import le
 
+import numpy as np
+
 from rebalancer.cluster.pods import Pod
+from rebalancer.planner.cost.node_kinds import barred_spot
 from rebalancer.planner.cost.placement_cost import PlacementCost, memory_room
+from rebalancer.planner.eligibility.gate import Eligibility
+from rebalancer.planner.goals.consolidate.needs import Needs
 from rebalancer.planner.goals.consolidate.plenty import Prospect
-from rebalancer.planner.goals.consolidate.problem import PackingProblem, barred_by_replicas
-from rebalancer.planner.simulation import Simulation
+from rebalancer.planner.goals.consolidate.problem import barred_by_replicas
+from rebalancer.planner.goals.consolidate.selection import Selection
+from rebalancer.planner.placement.proposal import Proposal
+from rebalancer.planner.reasons import Wait
+from rebalancer.scheduler.filters import fits
 from rebalancer.scheduler.nodes import Mask
 
 
-def reserved_landing(
-    sim: Simulation, problem: PackingProblem, pod: Pod, prospect: Prospect
-) -> int | None:
-    """The node that is reserved for it, if a glance shows that it is still a good one."""
-    node = sim.reservations.get(pod)
-    if node is None or not prospect.needs.only_siblings or problem.spot is not None:
-        return None
-    others, source = sim.hosts(sim.workloads.of(pod)).tolist(), sim.node_of(pod)
-    others.remove(source)
-    if (
-        node in others
-        or problem.zones.item(node) == barred_by_replicas(others, [source], problem)[1]
-    ):
-        return None
-    state = sim.state
-    after = (state.requested[:, node] + sim.size(pod)).tolist()
-    if not all(map(le, after, state.allocatable[:, node].tolist())):
-        return None
-    return None if sim.readings and not memory_room(sim, pod)[node] else node
+class Forecast:
+    def __init__(self, selection: Selection) -> None:
+        self._sim, self._problem, self._placer = selection.sim, selection.problem, selection.placer
+        self._wave = 0
+        self._unguarded: dict[tuple[int, int], bool] = {}  # as of that wave
 
+    def on_reservation(
+        self, eligible: Eligibility, prospect: Prospect, why: str
+    ) -> Proposal | Wait | None:
+        """To the node that is reserved for it, if a glance shows that it is still a good one."""
+        sim, problem, pod = self._sim, self._problem, eligible.candidate.pod
+        node = sim.reservations.get(pod)
+        if node is None or not prospect.needs.only_siblings:
+            return None
+        others, source = sim.hosts(eligible.candidate.workload).tolist(), sim.node_of(pod)
+        others.remove(source)
+        _, zone = barred_by_replicas(others, [source], problem)
+        after = (sim.state.requested[:, node] + sim.size(pod)).tolist()
+        if (
+            node in others
+            or problem.zones.item(node) == zone
+            or not all(map(le, after, sim.state.allocatable[:, node].tolist()))
+            or (sim.readings and not memory_room(sim, pod)[node])
+            or ((spot := barred_spot(sim, pod)) is not None and spot[node])
+        ):
+            return None
+        unpinned = zone is None and self._needs_no_pin(pod, prospect)
+        return self._placer.foresee(
+            eligible, why, node, prospect.room.nodes, prospect.tries, unpinned=unpinned
+        )
 
-def roomy_landing(cost: PlacementCost, good: Mask) -> int:
-    """Of the best of these nodes, its reserved one, or else the one with the most CPU to spare."""
-    best, own = cost.best(good), cost.sim.reservations.get(cost.pod)
-    if own is not None and best[own]:
-        return own
-    nodes = best.nonzero()[0]
-    return int(nodes[cost.sim.unreserved_cpu(nodes).argmax()])
+    def among(
+        self, eligible: Eligibility, prospect: Prospect, why: str, cost: PlacementCost, good: Mask
+    ) -> Proposal | Wait | None:
+        """To the best of these nodes: its reserved one, or the one with the most CPU to spare."""
+        if not np.count_nonzero(good):
+            return None
+        best, node = cost.best(good), self._sim.reservations.get(cost.pod)
+        if node is None or not best[node]:
+            nodes = best.nonzero()[0]
+            node = int(nodes[self._sim.unreserved_cpu(nodes).argmax()])
+        return self._placer.foresee(eligible, why, node, good, prospect.tries, unpinned=False)
+
+    def _needs_no_pin(self, pod: Pod, prospect: Prospect) -> bool:
+        """Whether it fits no node in use without also leaving the room that is reserved there."""
+        sim, room = self._sim, prospect.room
+        if not (self._placer.is_exact and prospect.offered and prospect.needs == Needs()):
+            return False
+        if self._wave != sim.progress.waves:
+            self._wave, self._unguarded = sim.progress.waves, {}
+        size, state = sim.size(pod), sim.state
+        if (found := self._unguarded.get(key := (id(size), id(room.reach)))) is None:
+            tempting = fits(state.allocatable - state.requested, size) & room.reach & ~sim.idle
+            found = not np.count_nonzero(tempting & ~sim.unreserved(size, state.staying))
+            self._unguarded[key] = found
+        return found
