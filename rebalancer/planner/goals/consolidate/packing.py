@@ -408,21 +408,22 @@ class Packing:
         found, passed = -1, dict[int, float]()
         while len(passed) < _NODES_GLANCED_AT and (shape.small or hint is not None):
             node = int(emptiness.argmax()) if hint is None else hint
+            if (left := emptiness.item(node)) == -np.inf:
+                break  # it does not stay, or every node that does has been passed
             if node in others:
                 if len(item.replicas) > np.count_nonzero(staying & item.usable):
                     break  # its fair share is more than one a node
             elif (
-                staying[node]
-                and zones.item(node) != zone
+                zones.item(node) != zone
                 and item.allowed[node]
                 and all(map(le, shape.amounts, now.free[:, node].tolist()))
             ):
                 found = node
                 self._placements += 1
                 break
-            if hint is not None or not staying[node]:
+            if hint is not None:
                 break
-            passed[node], emptiness[node] = emptiness.item(node), -np.inf
+            passed[node], emptiness[node] = left, -np.inf
         for node, left in passed.items():
             emptiness[node] = left
         return found
