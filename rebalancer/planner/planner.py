@@ -222,13 +222,18 @@ class Planner:
             yield from self._take_turns()
 
     def _take_turns(self) -> Iterator[Proposal]:
-        """A goal gets its turn only when those above it have no move left to wait for."""
+        """A goal gets its turn only when those above it have no move left to wait for.
+
+        One that waits with no move under way is held by the executor's caution. Only another
+        goal's success can lift that, so it gives way.
+        """
         for goal in self._goals:
             goal.prepare()
         for goal in self._goals:
             goal.waiting = False
             yield from goal.moves()
-            if goal.waiting:
+            cautious = goal.placer.caution != Caution()
+            if goal.waiting and (self._under_way or not cautious or goal.awaited()):
                 return
 
     def _suspend(self) -> None:

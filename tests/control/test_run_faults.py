@@ -181,6 +181,11 @@ def test_faults_cause_no_outage_and_the_next_run_leaves_nothing_behind(cluster, 
     assert calm.exit_code == 0, calm.why
     used = {pod["spec"].get("nodeName") for pod in cluster.pods()}
     refusals = "\n".join(map(str, calm.remaining.refusals))
+    if any(note.startswith("No pod is evicted until a surge succeeds") for note in calm.notes):
+        # An evicted pod's replacement is still crashing, and no surge was left to show that new
+        # pods work. So the one workload that cannot surge has to stay.
+        assert {move.method for move in calm.plan.moves if move.goal != "consolidate"} <= {"evict"}
+        used = {pod["spec"].get("nodeName") for pod in cluster.pods() if app_of(pod) != "pair"}
     assert not used & {"tainted", "cordoned"}, refusals
     if "pending" in kinds:
         assert cluster.homes("waits") == ["wanted"], refusals

@@ -191,11 +191,13 @@ def widest_wave(result):
 @pytest.mark.parametrize(
     ("replicas", "budget", "options", "at_once"),
     [
-        (19, None, {}, 1),
-        (40, None, {}, 4),
+        (9, None, {}, 1),
+        (19, None, {}, 3),
+        (20, None, {}, 4),
+        (19, None, {"strategy": {"maxSurge": 0, "maxUnavailable": 5}}, 1),
         (40, {"maxUnavailable": 2}, {"strategy": {"maxSurge": 0}}, 2),
         (40, {"minAvailable": 39}, {"strategy": {"maxSurge": 0}}, 1),
-        (40, {"minAvailable": 39}, {}, 4),
+        (20, {"minAvailable": 19}, {}, 4),
         (40, None, NO_SURGE, 1),
         (40, None, {"strategy": {"maxUnavailable": 0, "maxSurge": 1}}, 1),
         (40, None, {"kind": "statefulset"}, 1),

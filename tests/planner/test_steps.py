@@ -6,6 +6,9 @@ import pytest
 import yaml
 
 from rebalancer.cluster.memory import Memory, Subject
+from rebalancer.planner.move import Caution
+from rebalancer.planner.planner import Planner
+from rebalancer.planner.request import Request
 from rebalancer.policy.schema import Policy
 from testbed.outcomes import outcome, run_once, settle
 from testbed.placement import avoids
@@ -210,3 +213,18 @@ def test_a_pod_leaves_a_kept_node_so_that_another_can_be_freed(w):
     result = settle(w)
     assert (len(result.moves) <= 3, len(result.held)) == (True, 1)
     assert not result.layout().keys() & set(result.held)
+
+
+def test_an_eviction_that_must_wait_for_a_surge_to_succeed_lets_a_lower_goal_surge(w):
+    in_pieces(w)
+    w.node("retired", pool="old", taints=["retired:NoSchedule"])
+    w.deployment("pair", ["retired", "n2"], cpu=0.1, strategy={"maxSurge": 0, "maxUnavailable": 1})
+    planner = Planner(Policy(), Request(), w.now)
+    planner.observe(w.snapshot(), w.now)
+    surge = planner.next_move(Caution(surge_only=True))
+    assert (surge.goal, surge.method) == ("pending", "surge")
+    planner.landed(surge, planner.imagine(surge, surge.target))
+    assert planner.next_move(Caution(surge_only=True)) is None
+    planner.ended(surge, made=True)
+    eviction = planner.next_move()
+    assert (eviction.goal, eviction.method) == ("rules", "evict")
