@@ -100,6 +100,15 @@ class Facts:
             self._exemplars[pod] = found
         return found
 
+    def like(self, exemplar: Pod, replicas: list[Pod]) -> list[Pod]:
+        """Those that it is the exemplar of, where that is quicker to find for all at once."""
+        if len(self._latest.get(exemplar.owner, ())) != 1:
+            return []  # they differ, so each would be compared with all the others
+        known = self._exemplars
+        alike = [pod for pod in replicas if pod not in known and _are_alike(pod, exemplar)]
+        known |= dict.fromkeys(alike, exemplar)
+        return alike
+
     def budgets(self, pod: Pod) -> list[Budget]:
         if (found := self._budgets.get(pod := self.exemplar(pod))) is None:
             found = self._budgets[pod] = self._budget_index.selecting(pod.namespace, pod.labels)

@@ -159,7 +159,10 @@ class Simulation:
         if (found := self._replacements.get(pod)) is None:
             like = self.facts.exemplar(pod)
             if (found := self._replacements.get(like)) is None:
-                found = self.facts.admission.replacement(like, self.workloads.of(like))
+                workload = self.workloads.of(like)
+                found = self.facts.admission.replacement(like, workload)
+                alike = self.facts.like(like, workload.pods)
+                self._replacements |= dict.fromkeys(alike, found)
             self._replacements[pod] = self._replacements[like] = found
         return found
 

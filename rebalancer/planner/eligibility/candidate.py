@@ -1,7 +1,8 @@
 """A pod that a goal would like to move, with the settings and annotations that bear on it."""
 
-from dataclasses import dataclass
 from datetime import timedelta
+
+from msgspec import Struct
 
 from rebalancer.cluster.hpas import overlap_adds_replica
 from rebalancer.cluster.marks import ALLOW, PROTECT, SOAK
@@ -27,8 +28,7 @@ _LIFTED_BY_EVICT = frozenset(Protection) - {
 }
 
 
-@dataclass(slots=True)
-class Candidate:
+class Candidate(Struct, eq=False):
     sim: Simulation
     facts: Facts
     pod: Pod

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from copy import copy
-from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from rebalancer.cluster.memory import Subject
 from rebalancer.cluster.pods import Pod
@@ -28,8 +29,7 @@ _UNSETTLED = (Reason.ROLLOUT, Reason.SHORT)
 _NOT_AGREED = Blocked(Reason.NOT_AGREED, "the plan that was confirmed has no such move")
 
 
-@dataclass(slots=True)
-class Eligibility:
+class Eligibility(Struct, eq=False):
     """Nothing stands in the way of a pod's going, if a good node is found."""
 
     candidate: Candidate

@@ -22,11 +22,15 @@ class Methods:
     def __init__(self, sim: Simulation) -> None:
         self._sim, self._facts = sim, sim.facts
         self._adopters_by_label: dict[str, SelectorIndex[str]] = {}
+        self._surging: dict[Pod, tuple[bool, int, int]] = {}  # by exemplar: when it simply surges
         self._no_surge: dict[Pod, str] = {}
 
     def choose(self, candidate: Candidate) -> list[Method] | Blocked:
         """The ways that it may go, the best first."""
         pod, workload = candidate.pod, candidate.workload
+        like, health = self._facts.exemplar(pod), (pod.ready, workload.ready, workload.replicas)
+        if self._surging.get(like) == health:
+            return [Method.SURGE]
         if isinstance(budget := budgets.budget_of(candidate), Blocked):
             return budget
         if not pod.ready:
@@ -41,6 +45,8 @@ class Methods:
         pressing = candidate.motive.pressing or downtime
         # Where no node fits a surge, only topology spread can let an eviction's replacement in.
         wanted = no_surge or (pressing and pod.spec.topology_spread_constraints)
+        if not (no_surge or pod.spec.topology_spread_constraints):
+            self._surging[like] = health
         if wanted and spare > 0 and (downtime or not lone):
             fits = not no_quota or (pressing and not budgets.no_quota(candidate, once_gone=True))
             if fits and (pressing or self._can_spare_a_pod(candidate)):

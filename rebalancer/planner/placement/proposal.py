@@ -1,7 +1,5 @@
 """A move as a goal proposes it, in the simulation's terms."""
 
-from dataclasses import dataclass
-
 from msgspec import Struct
 
 from rebalancer.planner.eligibility.candidate import Candidate
@@ -22,8 +20,7 @@ class Landing(Struct, frozen=True, eq=False, gc=False):
     awaits_pins: bool = True  # it holds only once the pinned pods under way are bound
 
 
-@dataclass(slots=True)
-class Proposal:
+class Proposal(Struct, eq=False):
     candidate: Candidate
     why: str
     method: Method = Method.EVICT

@@ -18,6 +18,8 @@ from rebalancer.planner.goals.consolidate.problem import barred_by_replicas
 from rebalancer.planner.goals.consolidate.selection import Selection
 from rebalancer.planner.placement.proposal import Proposal
 from rebalancer.planner.reasons import Wait
+from rebalancer.scheduler import spread
+from rebalancer.scheduler.census import Presence
 from rebalancer.scheduler.filters import fits
 from rebalancer.scheduler.nodes import Mask
 
@@ -45,6 +47,7 @@ class Forecast:
             or problem.zones.item(node) == zone
             or not all(map(le, after, sim.state.allocatable[:, node].tolist()))
             or (sim.readings and not memory_room(sim, pod)[node])
+            or (prospect.needs.any_zone and not self._within_skew(pod, source, node))
             or ((spot := barred_spot(sim, pod)) is not None and spot[node])
         ):
             return None
@@ -64,6 +67,17 @@ class Forecast:
             nodes = best.nonzero()[0]
             node = int(nodes[self._sim.unreserved_cpu(nodes).argmax()])
         return self._placer.foresee(eligible, why, node, good, prospect.tries, unpinned=False)
+
+    def _within_skew(self, pod: Pod, source: int, node: int) -> bool:
+        """Both while the old pod is counted, and once it has gone."""
+        sim, zones = self._sim, self._problem.zones
+        new = sim.replacement(pod)
+        [constraint] = new.spec.topology_spread_constraints
+        [rule] = spread.declared(sim.state, new, Presence.DETACHED, hard=constraint.hard)
+        tally = rule.tally()
+        most = tally.item(zones.item(node)) + 1
+        tally[zones.item(source)] -= zones.item(node) != zones.item(source)
+        return bool(most - min(tally[rule.domains()].tolist()) <= constraint.max_skew)
 
     def _needs_no_pin(self, pod: Pod, prospect: Prospect) -> bool:
         """Whether it fits no node in use without also leaving the room that is reserved there."""

@@ -16,7 +16,7 @@ from rebalancer.scheduler.replacement import Replacement
 class Needs(NamedTuple):
     avoided: int = 0  # the most nodes of one zone that it keeps off because of other pods on them
     any_zone: bool = False  # its spread may call for any one zone, but always allows one
-    only_siblings: bool = True  # no pod matters to it but its replicas, and only by their nodes
+    only_siblings: bool = True  # no pod matters to it but its replicas
 
 
 _ROOM_ALONE = Needs()
@@ -46,23 +46,24 @@ def needs_of(sim: Simulation, pod: Replacement, reach: Mask, replicas: int) -> N
         return _ROOM_ALONE
     by_zone = 0
     for hard in (True, False) if constraints else ():
-        for rule in spread.declared(state, pod, Presence.DETACHED, hard=hard):
+        for rule in spread.declared(state, pod, Presence.STAYING, hard=hard):
             key = rule.constraint.topology_key
             if key == HOSTNAME and not (reach & ~rule.topology.labelled).any():
                 avoided.update(rule.pods.tolist())
+                others = True
             elif key == ZONE and not by_zone and _always_allows_a_zone(rule, reach, replicas):
                 by_zone += 1
             else:
                 return None
     most = int(sim.table.topology(ZONE).tally(np.array([*avoided], np.int64)).max())
-    return Needs(most, bool(by_zone), not (others or constraints))
+    return Needs(most, bool(by_zone), not others)
 
 
 def _always_allows_a_zone(rule: spread.Spread, reach: Mask, replicas: int) -> bool:
     """Its own zone or else the emptiest will do, if it counts its own replicas and no others."""
     return bool(
         rule.counts_itself
-        and len(rule.pods) >= replicas
+        and len(rule.pods) == replicas
         and rule.constraint.min_domains <= 1
         and (rule.domains() == rule.topology.reached(reach)).all()
     )

@@ -29,6 +29,7 @@ _BULKY = 0.2  # of a node: such a pod is fitted tightly, and smaller ones are sp
 _SEARCH_UP_TO = 500  # nodes to choose from; among more, a good order is enough
 _DISPLACE_UP_TO = 200  # nodes to choose from; among more, there is room enough without
 _MOST_DISPLACED, _HOSTS_TRIED = 2, 3  # for one freed node, and for one of its pods
+_PODS = 2  # the row of pod slots
 _NODES_GLANCED_AT, _FEW_REPLICAS = 8, 50
 _MOST_PLACEMENTS = 15_000
 _MANY_PODS = 10  # on a node: with so many, the pods are small and sums decide
@@ -300,7 +301,7 @@ class Packing:
         placed: list[PackingPod] = []
         obstacle: PackingPod | Shortage | None = self._by_sums(node, items)
         staying = now.kept if shunned is None else now.kept & ~shunned
-        emptiness = np.where(staying, now.left, -np.inf)
+        emptiness = np.where(staying & (now.free[_PODS] > 0), now.left, -np.inf)
         for item in () if obstacle else sorted(items, key=lambda i: -self._shape(i.size).worth):
             hint = hints(item.pod) if hints else None
             target = self._glance(item, staying, emptiness, hint)
@@ -309,7 +310,7 @@ class Packing:
                 break
             self._reserve(item, target)
             if staying[target]:
-                emptiness[target] = now.left[target]
+                emptiness[target] = now.left[target] if now.free[_PODS, target] > 0 else -np.inf
             placed.append(item)
         if not obstacle and not self._under_ceiling(items):
             obstacle = Shortage.CEILING
@@ -409,7 +410,7 @@ class Packing:
         while len(passed) < _NODES_GLANCED_AT and (shape.small or hint is not None):
             node = int(emptiness.argmax()) if hint is None else hint
             if (left := emptiness.item(node)) == -np.inf:
-                break  # it does not stay, or every node that does has been passed
+                break  # it is full or does not stay, or every other node has been passed
             if node in others:
                 if len(item.replicas) > np.count_nonzero(staying & item.usable):
                     break  # its fair share is more than one a node

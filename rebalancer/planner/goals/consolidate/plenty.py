@@ -9,6 +9,7 @@ from functools import reduce
 from operator import le, or_
 
 import numpy as np
+from msgspec import Struct
 
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.podspec import ZONE
@@ -44,8 +45,7 @@ class Room:
     aims: dict[object, bool]  # the answers of `_can_aim`, which hardly depend on a pod's size
 
 
-@dataclass(slots=True)
-class Prospect:
+class Prospect(Struct, gc=False):
     """How a pod that is sure of a good landing gets there."""
 
     room: Room

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 import numpy as np
+from msgspec import Struct
 
 from rebalancer.cluster.pods import Pod
 from rebalancer.scheduler.nodes import Floats, Ints, Mask
 
 
-@dataclass(eq=False, slots=True)
-class PackingPod:
+class PackingPod(Struct, eq=False, gc=False):
     """A pod that must go elsewhere if its node is to be freed."""
 
     pod: Pod
