@@ -21,5 +21,5 @@ def gang_of(pod: Replacement) -> str:
     """The name of its group, or ""."""
     if group := pod.spec.scheduling_group or pod.spec.workload_ref:
         return group.pod_group_name or group.pod_group or group.name or "with no name"
-    named = (marks.get(key) for marks in (pod.labels, pod.annotations) for key in _GROUP_KEYS)
+    named = (*map(pod.labels.get, _GROUP_KEYS), *map(pod.annotations.get, _GROUP_KEYS))
     return next(filter(None, named), "")

@@ -82,7 +82,7 @@ class PerPodGoal(Goal):
             if not self.gate.reach.covers(pod):
                 continue
             like: tuple[Hashable, ...] = (self.facts.exemplar(pod), pod.ready, pod.node)
-            if len(in_vain) >= self.replicas_in_vain:
+            if in_vain:
                 like = (*like[:2], self.likeness(pod, together[pod.node]))
             if known := no_place.get(like):
                 self.refuse(pod, *known)

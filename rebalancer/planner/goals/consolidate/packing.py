@@ -112,9 +112,7 @@ class Packing:
         now = self._now
         room = now.slack[:2] @ now.kept - now.slack[:2, node] * now.kept[node]
         spare = now.spare_nodes[self.problem.groups[node]]
-        return bool(
-            spare > 0 and self._holds(room, node) and (room >= self._needed(node)[:2]).all()
-        )
+        return bool(spare > 0 and self._holds(room, node))
 
     def free_in_turn(self, nodes: list[int], hints: Hints = None) -> bool:
         """Frees as many as will go, in order. Returns whether the sums had allowed more."""
@@ -234,9 +232,10 @@ class Packing:
         room = now.slack[:, now.kept].sum(axis=1)
         for node in nodes:
             rest = room - now.slack[:, node] * now.kept[node]
-            if spare[problem.groups[node]] > 0 and self._holds(rest, node):
+            may_go = spare[problem.groups[node]] > 0 and self._holds(rest, node)
+            if may_go and not problem.pinned(node):
                 rest -= self._needed(node)
-                if min(rest.tolist()) >= 0 and not problem.pinned(node):
+                if min(rest.tolist()) >= 0:
                     going[node], room = True, rest
                     spare[problem.groups[node]] -= 1
         return going
@@ -296,6 +295,9 @@ class Packing:
         if node not in self._needs and not self._holds(self._most_room(node), node):
             self._obstacles[node] = Shortage.CEILING
             return False
+        if problem.pinned(node):
+            self._obstacles[node] = Shortage.PINNED
+            return False
         was_kept, now.kept[node] = now.kept[node], False
         items = [*problem.pods(node), *now.guests.get(node, ())]
         placed: list[PackingPod] = []
@@ -339,7 +341,7 @@ class Packing:
         needed = sum((guest.counted for guest in now.guests.get(node, ())), self._needed(node))
         if items and (now.slack[:2] @ (usable & now.kept) < needed[:2]).any():
             return Shortage.CEILING
-        return Shortage.PINNED if self.problem.pinned(node) else None
+        return None
 
     def _under_ceiling(self, items: list[PackingPod]) -> bool:
         now = self._now

@@ -51,7 +51,7 @@ class PackingProblem:
     pods: Callable[[int], list[PackingPod]]
     loads: list[list[int]]  # by node: the CPU and memory that those pods count for, at least
     usable: Callable[[int], Mask]  # that of a node's first pod
-    pinned: Callable[[int], bool]  # dearer to ask than `pods`, so asked last
+    pinned: Callable[[int], bool]  # it must stay, whatever room there is
     may_move: Callable[[Pod], bool]
     is_easy_to_reach: Callable[[Mask], bool]
 

@@ -71,8 +71,12 @@ class Selection:
 
     def blockers(self, node: int) -> list[Obstacle]:
         """Its pods that may not move; first those for which that will not pass by itself."""
-        found = ((pod, self.clear(pod)) for pod in self.tenants(node))
-        blockers = [Obstacle(pod, why) for pod, why in found if isinstance(why, Blocked)]
+        arrivals, tenants = self.sim.progress.arrivals, self.tenants(node)
+        # Those that this run has brought could move a moment ago, so they are asked about last.
+        for arrived in (False, True):
+            found = ((p, self.clear(p)) for p in tenants if (p.uid in arrivals) is arrived)
+            if blockers := [Obstacle(pod, why) for pod, why in found if isinstance(why, Blocked)]:
+                break
         return sorted(blockers, key=lambda one: one.why.reason.passes)
 
     def could_go(self, node: int) -> bool:
