@@ -31,7 +31,7 @@ _NEARLY_AS_GOOD = 0.85  # of the best gain: take it rather than wait a wave for 
 _PATIENCE = 0.85  # the share of its gain at which a move that has to wait is weighed
 _REFUSALS_A_NODE = 5
 # Where placement is imprecise, what fails for the best moves fails for the rest.
-_TRIES_A_NODE, _NODES_IN_VAIN, _REPLICAS_IN_VAIN = 3, 25, 5
+_TRIES_A_NODE, _NODES_IN_VAIN, _REPLICAS_IN_VAIN = 3, 25, 10
 
 
 @dataclass(slots=True)
@@ -63,7 +63,7 @@ class EvenLoad(Goal):
         # By node: the most that a move off it may buy, and the pods that cannot make one.
         self._promise = np.full(sim.table.count, np.inf)
         self._refused: dict[int, dict[Pod, Blocked]] = {}
-        self._misses: dict[tuple[str, Pod], list[Blocked]] = {}  # in a row, of like replicas
+        self._misses: dict[tuple[str, Pod, int], list[Blocked]] = {}  # in a row, of like replicas
         self._in_vain = 0  # sources in a row whose pods the scheduler might send nowhere good
         self._patience = _PATIENCE if sim.scheduler.samples and self.placer.is_exact else 1
         self._awaited = 0.0  # the best gain that has to wait for moves under way
@@ -260,7 +260,9 @@ class EvenLoad(Goal):
         self, eligible: Eligibility, group: _Group, band: Band, shares: Floats
     ) -> Proposal | Blocked | Wait:
         """The hottest nodes come first, so a later replica has no more good nodes than these."""
-        like = (group.name, self.facts.exemplar(eligible.candidate.pod))
+        sim, pod = self.sim, eligible.candidate.pod
+        together = np.count_nonzero(sim.homes(eligible.candidate.workload) == sim.node_of(pod))
+        like = (group.name, self.facts.exemplar(pod), int(together))
         if len(misses := self._misses.setdefault(like, [])) >= _REPLICAS_IN_VAIN:
             return misses[-1]
         result = self._place(eligible, group, band, shares)
