@@ -166,9 +166,7 @@ class Planner:
     @property
     def refusals(self) -> list[Refusal]:
         """Complete once no move is under way and `next_move` has given none."""
-        for goal in self._goals:
-            goal.explain()
-        return list(dict.fromkeys(r for goal in self._goals for r in goal.refusals.values()))
+        return list(dict.fromkeys(r for goal in self._goals for r in goal.refusals()))
 
     def predict(self) -> Plan:
         """Plays the run through: each move lands on its target, and a wave's moves end together."""

@@ -48,6 +48,7 @@ class Simulation:
         policy = facts.policy
         self.scheduler = Scheduler(state, policy.schedulers, policy.percentage_of_nodes_to_score)
         self.flight = Flight()
+        self._idle: Mask | None = None
         self.predicting = False  # its moves are a plan's, and none of them is made
         self.unreserved_landings = 0  # pods that have taken room which was not set aside for them
         progress.usage = usage = progress.usage or facts.snapshot.usage
@@ -107,12 +108,14 @@ class Simulation:
     @property
     def idle(self) -> Mask:
         """Nodes that an autoscaler may remove, so that to use one has a cost."""
-        mask: Mask = self.to_free | ((self.occupants == 0) & ~self.facts.in_mode[Mode.SPREAD])
-        return mask | self._unblocked
+        if self._idle is None:
+            empty = (self.occupants == 0) & ~self.facts.in_mode[Mode.SPREAD]
+            self._idle = self.to_free | empty | self._unblocked
+        return self._idle
 
     def leave_to_autoscaler(self, nodes: Mask) -> None:
         """These still have pods, which an autoscaler is about to evict by itself."""
-        self._unblocked = nodes
+        self._unblocked, self._idle = nodes, None
 
     @property
     def tainted(self) -> Mask:
@@ -138,6 +141,7 @@ class Simulation:
 
     def _set_phases(self, phases: Ints) -> None:
         self._phases = phases
+        self._idle = None
         self.draining: Mask = phases == Phase.DRAINING
         self.to_free: Mask = phases != Phase.KEPT
 
@@ -337,13 +341,19 @@ class Simulation:
             readings.shift(old, new, readings.weight(old))
         if source is not None and old in self.state.residents[source]:
             self.state.vacate(old, source, leaves)
-            self.occupants[source] -= not old.tied_to_node
+            self._occupy(old, source, -1)
         if new:
             workload.pods.append(new)
             self._count(workload, new, target, 1)
             if target is not None:
                 self.state.add(new, target)
-                self.occupants[target] += not new.tied_to_node
+                self._occupy(new, target, 1)
+
+    def _occupy(self, pod: Pod, node: int, change: int) -> None:
+        if not pod.tied_to_node:
+            self.occupants[node] = count = self.occupants.item(node) + change
+            if count <= 1:  # it may have become empty, or ceased to be
+                self._idle = None
 
     def _count(self, workload: Workload, pod: Pod, node: int | None, change: int) -> None:
         workload.ready += change * pod.ready

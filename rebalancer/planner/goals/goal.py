@@ -27,7 +27,8 @@ class Goal(ABC):
         self.mover, self.gate, self.placer = mover, mover.gate, mover.placer
         self.sim, self.facts = mover.gate.sim, mover.gate.facts
         self.waiting = False  # it has moves left for when others have ended
-        self.refusals: dict[str, Refusal] = {}  # by the pod's uid, or the node's name
+        # By the pod's uid, or the node's name. Most are dropped at a `reset`, unread.
+        self.refused: dict[str, tuple[Pod | str, str, Blocked]] = {}
 
     @classmethod
     def profiles(cls, facts: Facts) -> Sequence[Profile]:
@@ -69,25 +70,25 @@ class Goal(ABC):
         """What a person could change to let it do more. Asked once it has nothing left."""
         return []
 
-    def explain(self) -> None:  # noqa: B027
-        """Adds the refusals that are not worth working out until someone asks for them."""
+    def refusals(self) -> Iterator[Refusal]:
+        for subject, problem, blocked in self.refused.values():
+            known = (self.motive.name, blocked.reason, problem, blocked.detail)
+            if isinstance(subject, str):
+                yield Refusal(*known, subject)
+            else:
+                workload = self.sim.workloads.of(subject).id
+                yield Refusal(*known, subject.node, subject.namespace, subject.name, workload)
 
     def reset(self) -> None:
-        self.refusals = {}
+        self.refused = {}
 
     def refuse(self, subject: Pod | str, problem: str, blocked: Blocked | Wait) -> None:
         """`subject` is a pod, or a node's name."""
         if isinstance(blocked, Wait):
             self.waiting = True
-            return
-        known = (self.motive.name, blocked.reason, problem, blocked.detail)
-        if isinstance(subject, str):
-            self.refusals[subject] = Refusal(*known, subject)
         else:
-            workload = self.sim.workloads.of(subject).id
-            self.refusals[subject.uid] = Refusal(
-                *known, subject.node, subject.namespace, subject.name, workload
-            )
+            key = subject if isinstance(subject, str) else subject.uid
+            self.refused[key] = (subject, problem, blocked)
 
 
 def disruption(pod: Pod, workload: Workload) -> tuple[object, ...]:

@@ -36,6 +36,7 @@ class PerPodGoal(Goal):
     def __init__(self, mover: Mover) -> None:
         super().__init__(mover)
         self._queue: list[Workload] | None = None
+        self._disruptions: dict[Pod, tuple[object, ...]] = {}
 
     @abstractmethod
     def suspects(self, workload: Workload) -> list[Pod]:
@@ -73,9 +74,11 @@ class PerPodGoal(Goal):
         """Returns whether the workload needs another look once moves have ended."""
         sim, moved = self.sim, False
         together, arrivals = Counter(map(_NODE, workload.pods)), sim.progress.arrivals
-        index, refusals = sim.table.index, self.refusals
-        pods = [p for p in self.suspects(workload) if p.node in index and p.uid not in refusals]
-        pods.sort(key=lambda p: (p.uid in arrivals, -together[p.node], disruption(p, workload)))
+        index, refused = sim.table.index, self.refused
+        pods = [p for p in self.suspects(workload) if p.node in index and p.uid not in refused]
+        costs = self._disruptions
+        costs |= {pod: disruption(pod, workload) for pod in pods if pod not in costs}
+        pods.sort(key=lambda pod: (pod.uid in arrivals, -together[pod.node], costs[pod]))
         in_vain: list[tuple[Mask, Blocked]] = []
         no_place: dict[Hashable, tuple[str, Blocked]] = {}  # for like pods
         for pod in pods:

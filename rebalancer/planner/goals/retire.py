@@ -31,7 +31,7 @@ class Retirement(Goal):
 
     def moves(self) -> Iterator[Proposal]:
         for pod, why in self._due:
-            if pod.uid in self.sim.progress.departures or pod.uid in self.refusals:
+            if pod.uid in self.sim.progress.departures or pod.uid in self.refused:
                 continue
             if isinstance(result := self.mover.anywhere(pod, why), Proposal):
                 yield result

@@ -58,7 +58,7 @@ class AroundMean(Band):
         self.cold = nodes & (self.level < mean - settings.start)
 
     def measure(self, shares: Floats) -> Floats:
-        level: Floats = shares.max(axis=0)
+        level: Floats = np.maximum.reduce(shares)
         return level
 
     def gain(self, source: int, relieved: Floats, before: Floats, after: Floats) -> Floats:

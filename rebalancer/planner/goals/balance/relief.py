@@ -1,6 +1,8 @@
 """Ranks a node's pods by what moving each would buy."""
 
 from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 
@@ -42,12 +44,15 @@ class Relief:
             room = (band.level[source] - band.level[targets]) / (scale[0, targets] + 1e-12)
             gains = np.maximum(gains, gains_on(int(targets[room.argmax()])))
         gains *= band.relieves(source, relieved)
-        ranks: dict[float, list[Pod]] = {}
-        for pod, gain in zip(pods, gains.tolist(), strict=True):
-            if gain > 0:
-                ranks.setdefault(max(round(gain, 1), 0.1), []).append(pod)
-        for gain in sorted(ranks, reverse=True):
-            for pod in sorted(ranks[gain], key=lambda p: disruption(p, sim.workloads.of(p))):
+        helping = (gains > 0).nonzero()[0]
+        rounded = np.maximum(gains.take(helping).round(1), 0.1)
+        order = (-rounded).argsort(kind="stable")
+        ranked = zip(rounded.take(order).tolist(), helping.take(order).tolist(), strict=True)
+        for gain, equals in groupby(ranked, itemgetter(0)):
+            alike = [pods[at] for _, at in equals]
+            if len(alike) > 1:
+                alike.sort(key=lambda pod: disruption(pod, sim.workloads.of(pod)))
+            for pod in alike:
                 yield pod, gain
 
     def _weigh(self, source: int) -> tuple[list[Pod], Floats]:

@@ -18,7 +18,7 @@ from rebalancer.planner.goals.step import Obstacle
 from rebalancer.planner.handover import is_emptied, needs_no_move
 from rebalancer.planner.motive import Motive
 from rebalancer.planner.placement.proposal import Proposal
-from rebalancer.planner.plan import Advice
+from rebalancer.planner.plan import Advice, Refusal
 from rebalancer.planner.reasons import Blocked, Reason
 from rebalancer.planner.simulation import Phase
 
@@ -202,10 +202,11 @@ class Consolidation(Goal):
                 self.sim.unreserve(choice.selection.tenants(node))
                 self.sim.release(node)
 
-    def explain(self) -> None:
-        if selection := self._unexplained:
+    def refusals(self) -> Iterator[Refusal]:
+        if selection := self._unexplained:  # it is too much work for a pass that is not the last
             self._unexplained = None
             self._explain(selection)
+        return super().refusals()
 
     def _explain(self, selection: Selection) -> None:
         """Says what holds each underused node of an autoscaled pool."""

@@ -50,7 +50,7 @@ class Drain(Goal):
 
     def moves(self) -> Iterator[Proposal]:
         for pod, why in sorted(self._leaving(), key=self._largest_first):
-            if pod.uid in self.refusals or not self.gate.reach.covers(pod):
+            if pod.uid in self.refused or not self.gate.reach.covers(pod):
                 continue
             if isinstance(result := self._propose(pod, why), Proposal):
                 yield result

@@ -169,7 +169,7 @@ class MakeRoom(Goal):
                     self.refuse(pod, _PROBLEM, next(reversed(failures.values()), found))
                     continue
                 rooms.append(found)
-                self.refusals.pop(pod.uid, None)
+                self.refused.pop(pod.uid, None)
                 if self._is_ours(found):
                     cleared.add(found.node)
                 elif found.node not in cleared:
