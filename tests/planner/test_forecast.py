@@ -10,7 +10,7 @@ from rebalancer.cluster.meta import Meta
 from rebalancer.cluster.pins import PinSet
 from rebalancer.cluster.quantities import amounts
 from rebalancer.planner.planner import make_plan
-from rebalancer.planner.request import Request
+from rebalancer.planner.request import Agreement, Request
 from rebalancer.policy.schema import Goal, Limits, Policy
 from testbed.messy import NOW
 from testbed.placement import avoids, spreads
@@ -92,3 +92,89 @@ def test_the_run_frees_the_nodes_that_its_plan_named(seed, pins):
     assert {hold.node for hold in plan.freed} <= emptied
     assert {move.source for move in run.moves} <= emptied
     assert sorted(move.uid for move in run.moves) == sorted(move.uid for move in plan.moves)
+
+
+def empty_nodes(spot=lambda number: False):
+    w, names = World(NOW), [f"n{number:03}" for number in range(150)]
+    for number, name in enumerate(names):
+        labels = {"cloud.google.com/gke-spot": "true"} if spot(number) else {}
+        w.node(name, cpu=8, memory=32, zone="abc"[number % 3], labels=labels)
+    return w, names
+
+
+def with_pins(w):
+    w.autoscaler(default=1)
+    return dataclasses.replace(w.snapshot(), pins=PinSet(Meta("rebalancer-pins")))
+
+
+def test_no_pod_is_sent_to_a_rival_that_has_as_many_replicas():
+    (w, names), random = empty_nodes(), Random(0)
+    for number in range(150):
+        homes = random.sample(names, 12)
+        w.deployment(f"host-{number}", homes[:6], cpu=0.2)
+        w.deployment(f"rival-{number}", homes[6:], cpu=0.2, **avoids(f"host-{number}"))
+    snapshot = with_pins(w)
+    plan = make_plan(snapshot, QUICKLY, NOW, PACKING)
+    pairs = {pod.uid: pod.labels["app"].split("-") for pod in snapshot.pods.values()}
+    homes = defaultdict(list)
+    for pod in snapshot.pods.values():
+        homes[tuple(pairs[pod.uid])].append(pod.node)
+
+    assert len(plan.freed) > 60
+    for move in plan.moves:
+        role, number = pairs[move.uid.rstrip("+")]
+        assert move.target not in homes["rival" if role == "host" else "host", number], move
+        homes[role, number].remove(move.source)
+        homes[role, number].append(move.target)
+
+
+def spread_out(replicas, skew):
+    (w, names), random = empty_nodes(), Random(0)
+    for number in range(1200 // replicas):
+        homes = [random.choice(names[(number + turn) % 3 :: 3]) for turn in range(replicas)]
+        app = f"zoned-{number}"
+        w.deployment(app, homes, cpu=0.3, **spreads(app, ZONE, maxSkew=skew))
+    return with_pins(w)
+
+
+@pytest.mark.parametrize(("replicas", "skew"), [(40, 1), (5, 2)])
+def test_no_move_of_a_plan_leaves_a_spread_beyond_its_skew(replicas, skew):
+    snapshot = spread_out(replicas, skew)
+    plan = make_plan(snapshot, QUICKLY, NOW, PACKING)
+    zone = {name: node.labels[ZONE] for name, node in snapshot.nodes.items()}
+    apps, counts = {}, defaultdict(Counter)
+    for pod in snapshot.pods.values():
+        apps[pod.uid] = pod.labels["app"]
+        counts[apps[pod.uid]][zone[pod.node]] += 1
+
+    assert len(plan.freed) > 60
+    for move in plan.moves:
+        tally = counts[apps[move.uid.rstrip("+")]]
+        tally[zone[move.source]] -= 1
+        tally[zone[move.target]] += 1
+        assert max(tally.values()) - min(tally[name] for name in "abc") <= skew, move
+
+
+def test_a_node_is_not_given_up_while_other_replicas_moves_fill_the_spread():
+    snapshot = spread_out(40, 1)
+    plan = make_plan(snapshot, QUICKLY, NOW, PACKING)
+    run = play(snapshot, QUICKLY, NOW, dataclasses.replace(PACKING, agreed=Agreement.to(plan)))
+
+    assert len(run.moves) > 100
+    in_use = {pod.node for pod in run.snapshot.pods.values()}
+    assert not {move.source for move in run.moves} & in_use
+
+
+def test_room_on_spot_nodes_is_no_reason_to_begin_a_node():
+    w, names = empty_nodes(spot=lambda number: number % 3)
+    for number, name in enumerate(names):
+        if number % 3 or number > 30:
+            w.pod(f"bare-{name}", name, cpu=1)
+        else:
+            w.deployment(f"plain-{name}", [name], cpu=1)
+        if number in (0, 3):  # its spread calls for another zone, and those have only spot nodes
+            w.deployment(f"zoned-{name}", [name], cpu=0.3, **spreads(f"zoned-{name}", ZONE))
+
+    plan = make_plan(with_pins(w), QUICKLY, NOW, PACKING)
+
+    assert {move.source for move in plan.moves} == set(names[6:31:3])

@@ -118,6 +118,9 @@ class Emptying:
         result = self._place(mover, eligible, why, prospect)
         if isinstance(result, Proposal):
             result.holds = selection.whole_nodes and not displaced
+        elif not sim.forked and pod.spec.topology_spread_constraints:
+            # The old pods of its replicas' moves count for its spread until they have gone.
+            return Wait() if sim.flight.of_workload(eligible.candidate.workload.id) else result
         return result
 
     def _place(

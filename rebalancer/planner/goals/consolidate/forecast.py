@@ -69,15 +69,19 @@ class Forecast:
         return self._placer.foresee(eligible, why, node, good, prospect.tries, unpinned=False)
 
     def _within_skew(self, pod: Pod, source: int, node: int) -> bool:
-        """Both while the old pod is counted, and once it has gone."""
+        """Both while the old pods of the moves under way are counted, and once they have gone."""
         sim, zones = self._sim, self._problem.zones
-        new = sim.replacement(pod)
+        new, zone = sim.replacement(pod), zones.item(node)
         [constraint] = new.spec.topology_spread_constraints
         [rule] = spread.declared(sim.state, new, Presence.DETACHED, hard=constraint.hard)
-        tally = rule.tally()
-        most = tally.item(zones.item(node)) + 1
-        tally[zones.item(source)] -= zones.item(node) != zones.item(source)
-        return bool(most - min(tally[rule.domains()].tolist()) <= constraint.max_skew)
+        during, domains = rule.tally(), rule.domains()
+        if during.item(zone) + 1 - min(during[domains].tolist()) > constraint.max_skew:
+            return False
+        after = rule.topology.tally(sim.homes(sim.workloads.of(pod)))
+        after[zones.item(source)] -= 1
+        after[zone] += 1
+        counts: list[int] = after[domains].tolist()
+        return max(counts) - min(counts) <= constraint.max_skew
 
     def _needs_no_pin(self, pod: Pod, prospect: Prospect) -> bool:
         """Whether it fits no node in use without also leaving the room that is reserved there."""

@@ -34,14 +34,15 @@ def needs_of(sim: Simulation, pod: Replacement, reach: Mask, replicas: int) -> N
     ):
         return None
     constraints, avoided, others = spec.topology_spread_constraints, set[int](), False
-    for term in state.census.terms(pod.namespace, spec):
+    for term in (own := state.census.terms(pod.namespace, spec)):
         if term.attracts:
             return None
     for term, nodes in affinity.encounters(state, pod, Presence.TERMINATING):
         if term.attracts or term.topology_key != HOSTNAME:
             return None
         avoided.update(nodes.tolist())
-        others |= len(nodes) != replicas or not term.selects(pod.namespace, pod.labels)
+        mutual = term in own and term.selects(pod.namespace, pod.labels)
+        others |= not mutual or len(nodes) != replicas
     if not (constraints or avoided):
         return _ROOM_ALONE
     by_zone = 0

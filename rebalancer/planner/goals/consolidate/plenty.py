@@ -16,7 +16,7 @@ from rebalancer.cluster.podspec import ZONE
 from rebalancer.cluster.quantities import MEMORY
 from rebalancer.planner.cost.placement_cost import memory_room
 from rebalancer.planner.goals.consolidate.needs import Needs, needs_of
-from rebalancer.planner.goals.consolidate.problem import barred_by_replicas
+from rebalancer.planner.goals.consolidate.problem import PackingPod, barred_by_replicas
 from rebalancer.planner.goals.consolidate.selection import Selection
 from rebalancer.planner.placement.taints import MOST_TAINTS
 from rebalancer.planner.reasons import Blocked
@@ -64,7 +64,7 @@ class PlentyOfRoom:
         # By the ids of the pods' reach and allowed nodes: the rooms that are plenty, and the rest.
         self._rooms: dict[tuple[int, int], tuple[list[Room], list[Room]]] = {}
         self._aims: dict[tuple[int, int, int], dict[object, bool]] = {}
-        self._reaches: dict[bytes, Mask] = {}
+        self._masks: dict[bytes, Mask] = {}  # one of each, so that its id can be a key
         self._tries: dict[tuple[Replacement, bool], int] = {}
 
     def has_room(self, pod: Pod) -> bool:
@@ -82,15 +82,22 @@ class PlentyOfRoom:
             if skipped and sim.workloads.of(pod).id in skipped:
                 continue  # one of its moves was refused after the node was chosen
             reach, needs = self._kind(pod)
-            if (room := self._room(pod, reach, item.allowed, needs)).fewest >= _PLENTY:
+            if (room := self._room(pod, reach, self._allowed(item), needs)).fewest >= _PLENTY:
                 prospects[pod] = needs and self._prospect(pod, node, room, needs)
+
+    def _allowed(self, item: PackingPod) -> Mask:
+        """Without the spot nodes, which its replicas' moves may close to it."""
+        if item.spot is None:
+            return item.allowed
+        nodes = item.allowed & ~item.spot
+        return self._masks.setdefault(nodes.tobytes(), nodes)
 
     def _kind(self, pod: Pod) -> tuple[Mask, Needs | None]:
         sim = self._sim
         if (kind := self._kinds.get(new := sim.replacement(pod))) is None:
             reach = eligible(sim.state, new)
             if new.spec.volumes:
-                reach = self._reaches.setdefault(reach.tobytes(), reach)
+                reach = self._masks.setdefault(reach.tobytes(), reach)
             needs = needs_of(sim, new, reach, len(sim.workloads.of(pod).pods))
             kind = self._kinds[new] = (reach, needs)
         return kind
