@@ -18,7 +18,9 @@ from rebalancer.cluster import marks
 from rebalancer.cluster.budgets import BudgetIndex, desired_healthy
 from rebalancer.cluster.marks import TaintMark, taint_mark
 from rebalancer.cluster.memory import Memory
+from rebalancer.cluster.meta import Meta
 from rebalancer.cluster.objects import Budget, Node
+from rebalancer.cluster.pins import PINS_NAME, PinSet
 from rebalancer.cluster.pods import Pod
 from rebalancer.cluster.snapshot import Snapshot
 from rebalancer.executor import holds
@@ -41,7 +43,7 @@ from rebalancer.scheduler.replacement import Replacement
 from rebalancer.scheduler.state import ClusterState
 
 WAVE = timedelta(seconds=20)
-_MOST_WAITS = 5000
+_MOST_WAITS = 20_000
 
 # Stands for what the planner cannot see: changes a replacement before it is bound.
 Meddler = Callable[[Pod], Pod]
@@ -51,6 +53,16 @@ Start = Callable[[Pod], tuple[float, Trouble | None]]
 Lasts = Callable[[Pod], float]
 _NO_NODE = Trouble(Symptom.STUCK, "no node joined for its replacement")
 _CRASH = Trouble(Symptom.UNSTEADY, "its replacement was Ready, then crashed")
+
+
+@dataclasses.dataclass(frozen=True)
+class Delays:
+    """The seconds that a real move takes, beside its new pod's start and its soak."""
+
+    settle: float = SETTLE
+    stop: float = 1  # for an evicted pod to go
+    bind: float = 0.05  # for a new pod to be made and bound
+    pin: float = 1.7  # for the scheduler to try a pod again that a pin has held back
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,17 +94,23 @@ def play(
     lasts: Lasts | None = None,
     interrupted: float | None = None,
     cordoned: str = "",
+    delays: Delays | None = None,
 ) -> Played:
     """With `waves`, the run meets its deadline once it has waited for its moves that many times.
 
     A run that is `interrupted` after that many seconds cuts its moves short. Someone begins to
-    drain the node `cordoned` when the run first waits for its moves.
+    drain the node `cordoned` when the run first waits for its moves. `delays` count only with a
+    `start`; without them, pods are bound at once and stop at once.
     """
     planner = Planner(policy, request or Request(), now)
     random = Random(f"{seed} {now}")
     cut = None if interrupted is None else now + timedelta(seconds=interrupted)
     faults = meddle, start, binds, lasts, cut, cordoned
-    return _Cluster(snapshot, now, planner, random, *faults, waves, most_surges).play()
+    return _Cluster(snapshot, now, planner, random, *faults, waves, most_surges, delays).play()
+
+
+def with_pins(snapshot: Snapshot) -> Snapshot:
+    return dataclasses.replace(snapshot, pins=PinSet(Meta(PINS_NAME)))
 
 
 def with_mark(node: Node, mark: TaintMark | None) -> Node:
@@ -153,6 +171,7 @@ class _Cluster:
     cordoned: str
     waves: int | None
     most_surges: Any
+    delays: Delays | None
 
     def __post_init__(self) -> None:
         self.began, self.waits, stored = self.now, 0, self.snapshot.memory
@@ -166,6 +185,7 @@ class _Cluster:
         self.between: list[Snapshot] = []
         self.times: dict[str, dict[Phase, float]] = {}
         self.outages: set[str] = set()
+        self.unbound: dict[Flight, Pod] = {}
 
     def play(self) -> Played:
         self._release(steering=False)
@@ -181,6 +201,9 @@ class _Cluster:
 
     async def observe(self) -> Snapshot:
         self._release(steering=True)
+        return self._look()
+
+    def glance(self) -> Snapshot:
         return self._look()
 
     async def think(self, work: Callable[[], Any]) -> Any:
@@ -199,6 +222,20 @@ class _Cluster:
         else:
             self._evict(old)
             flight.set(Outcome.UNWATCHED)
+        if not (new and self.delays):
+            self._bind(flight, new)
+            return
+        seconds = self.delays.bind + self.delays.pin * move.pinned
+        seconds += self.delays.stop * (not move.owner.replaces_at_once)
+        self.unbound[flight] = new
+        self.due.append((self.now + timedelta(seconds=seconds), flight, Phase.STARTING))
+        if move.pinned or move.method is Method.EVICT:
+            flight.advance(Phase.BINDING)
+        while flight.phase is Phase.LAUNCHING:
+            await self.wait()
+
+    def _bind(self, flight: Flight, new: Pod | None) -> None:
+        move = flight.move
         if new:
             self.pods[new.namespace, new.name] = replace(new, ready=False, phase="Pending")
         flight.land(new)
@@ -220,25 +257,30 @@ class _Cluster:
                 if lasts <= max(flight.move.soak, SETTLE):
                     at, flight.trouble = at + timedelta(seconds=lasts), _CRASH
                 else:
-                    at += timedelta(seconds=flight.move.soak)
+                    delays = self.delays or Delays(settle=0, stop=0)
+                    at += timedelta(seconds=max(flight.move.soak, delays.settle))
                     self.due.append((at, flight, Phase.PROVEN))
+                    at += timedelta(seconds=delays.stop * (flight.move.method is Method.SURGE))
             else:
                 self._advance(flight, Phase.PROVEN)
         self.due.append((at if self.start else at + WAVE, flight, Phase.ENDED))
 
     async def wait(self) -> None:
-        self.now = min(at for at, _, _ in self.due)
-        if self.cut and self.now > self.cut:
-            self._cut_short(self.cut)
-        for _, flight, phase in [step for step in self.due if step[0] == self.now]:
-            self._advance(flight, phase)
-        self.due = [step for step in self.due if step[0] > self.now]
-        if not self.due:
-            self.between.append(self._look())
-        if node := not self.waits and self.snapshot.nodes.get(self.cordoned):
+        if node := self.snapshot.nodes.get(self.cordoned):
             node = replace(node, spec=replace(node.spec, unschedulable=True))
             self._change(nodes=self.snapshot.nodes | {node.name: node})
             self.ledger.look_again()
+            self.cordoned = ""
+            return
+        self.now = min(at for at, _, _ in self.due)
+        if self.cut and self.now > self.cut:
+            self._cut_short(self.cut)
+        steps = [step for step in self.due if step[0] == self.now]
+        self.due = [step for step in self.due if step[0] > self.now]
+        for _, flight, phase in steps:
+            self._advance(flight, phase)
+        if not self.due:
+            self.between.append(self._look())
         self.waits += 1
         if self.waits == self.waves:
             self.ledger.stop(Ending.DEADLINE, "its deadline has passed")
@@ -248,6 +290,8 @@ class _Cluster:
         """Surges are undone. The replacement of an evicted pod is left to itself."""
         self.now, why = now, "it was told to stop"
         self.ledger.stop(Ending.INTERRUPTED, why)
+        while self.unbound:
+            self._bind(*self.unbound.popitem())
         for flight in [flight for _, flight, phase in self.due if phase is Phase.ENDED]:
             flight.trouble = None
             if flight.move.method is Method.SURGE:
@@ -281,6 +325,9 @@ class _Cluster:
 
     def _advance(self, flight: Flight, phase: Phase) -> None:
         old, new = flight.move.preconditions.pod, flight.new
+        if phase is Phase.STARTING:
+            self._bind(flight, self.unbound.pop(flight))
+            return
         if phase is not Phase.ENDED:
             self.pods[new.namespace, new.name] = new
         elif _is_undone(flight):

@@ -23,7 +23,7 @@ from rebalancer.executor.results import Ending, Outcome
 from rebalancer.executor.rights import Rights, no_eviction
 from rebalancer.executor.session import Session
 from rebalancer.executor.surge import Surge
-from rebalancer.executor.taints import reconcile_taints, release_expired
+from rebalancer.executor.taints import reconcile_taints, release_expired, taint_marks
 from rebalancer.kube.usage import read_usage
 from rebalancer.planner.move import Move
 from rebalancer.planner.plan import HandOver, Hold, Method
@@ -31,6 +31,7 @@ from rebalancer.planner.reasons import Blocked, Reason
 
 T = TypeVar("T")
 _UNDOING_SHARE = 0.6  # of the time to wind down; the rest is for taints, the memory and delays
+_UNDOING_RATE = 50  # requests a second, that even a busy API server is trusted to answer
 
 
 class ClusterDriver:
@@ -38,13 +39,15 @@ class ClusterDriver:
 
     def __init__(self, session: Session, rights: Rights, group: TaskGroup, deadline: float) -> None:
         self._session, self._rights, self._group, self._deadline = session, rights, group, deadline
-        requests = session.client.limits.rate * session.timing.wind_down * _UNDOING_SHARE
+        rate = min(session.client.limits.rate, _UNDOING_RATE)
+        requests = rate * session.timing.wind_down * _UNDOING_SHARE
         self.most_surges = math.ceil(requests / undo.REQUESTS)
         self._methods = session.policy.methods  # as the planner was last given them
         self._pins = Pins(session)
         self._usage: Usage | None = None
         self._advanced = anyio.Event()
         self._steered_off: set[str] = set()
+        self._taints_known_at = -math.inf  # when the scheduler will have seen them all
         session.on_look_asked = lambda: self._advanced.set()
 
     async def observe(self) -> Snapshot:
@@ -60,6 +63,9 @@ class ClusterDriver:
             await session.live.catch_up()
         self._methods = session.policy.methods
         return session.live.cache.snapshot(self._usage)
+
+    def glance(self) -> Snapshot:
+        return self._session.live.cache.snapshot(self._usage)
 
     async def think(self, work: Callable[[], T]) -> T:
         return await self._session.think(work)
@@ -86,7 +92,7 @@ class ClusterDriver:
         self, taints: TaintWish, holds: Sequence[Hold], budgets: Sequence[HandOver]
     ) -> None:
         session = self._session
-        await reconcile_taints(session, taints)
+        await self._set_taints(taints)
         await reconcile_budgets(session, budgets)
         if not session.live.paused:
             record_drains(session, holds, {node.name: node for node in session.live.nodes})
@@ -147,13 +153,21 @@ class ClusterDriver:
         self._check_methods()
         steering = move.placement.steering
         wish = TaintWish(list(steering), list(move.placement.holds))
-        if await reconcile_taints(session, wish) and not move.placement.pin:
-            await anyio.sleep(session.timing.taint_lead)
+        await self._set_taints(wish)
+        if not move.placement.pin:
+            await anyio.sleep_until(self._taints_known_at)
         self._check_methods()
         if move.source in steering and move.source not in self._steered_off:
             self._steered_off.add(move.source)
             text = f"The node is soft-tainted while pods move off it: {move.why}"
             session.events.emit_on_node(move.source, "Steering", text)
+
+    async def _set_taints(self, wish: TaintWish) -> None:
+        """The scheduler minds only which nodes have our taint, and not its purpose or expiry."""
+        session = self._session
+        before = taint_marks(session).keys()
+        if await reconcile_taints(session, wish) and taint_marks(session).keys() != before:
+            self._taints_known_at = anyio.current_time() + session.timing.taint_lead
 
     def _check_time(self, move: Move) -> None:
         """A surge that the deadline cuts short has started a pod for nothing."""

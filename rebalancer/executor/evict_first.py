@@ -7,7 +7,7 @@ import anyio
 from rebalancer.executor.checks import cover
 from rebalancer.executor.drift import template_drift
 from rebalancer.executor.eviction import Answer, Eviction
-from rebalancer.executor.flight import Skip
+from rebalancer.executor.flight import Phase, Skip
 from rebalancer.executor.messages import (
     cannot_create,
     failed_create,
@@ -30,6 +30,7 @@ class EvictFirst(Mover):
             flight.land(None)
             flight.set(Outcome.DONE)
         else:
+            flight.advance(Phase.BINDING)
             await self._follow_replacement(began)
         await self._await_aftermath()
 

@@ -19,7 +19,7 @@ class Phase(IntEnum):
     """A move that goes wrong jumps to the last."""
 
     LAUNCHING = auto()  # no other move starts, so that the next prediction sees this landing
-    BINDING = auto()  # of a pinned move alone: its landing is known, so others may start
+    BINDING = auto()  # the move is pinned or its pod is evicted, and no new pod is bound yet
     STARTING = auto()  # the replacement is bound, or none is expected
     READY = auto()
     PROVEN = auto()  # the replacement has stayed Ready for long enough
@@ -84,7 +84,7 @@ class Flight:
 
     @property
     def node(self) -> str:
-        """Where its replacement is or, by a pin, is about to be; else ""."""
+        """Where its replacement is, or is about to be; else ""."""
         if self.new:
             return self.new.node
         return self.move.target if self.phase is Phase.BINDING else ""

@@ -40,10 +40,10 @@ class Pace:
             1 if self._wary and not self._proven else limits.failures - failures + self._proven
         )
         unproven = sum(f.phase < Phase.PROVEN and bool(f.move.target) for f in flights)
-        soaking = sum(f.phase is Phase.READY for f in flights)
+        starting = sum(f.phase < Phase.READY for f in flights)
         return (
             unproven < at_risk
-            and len(flights) - soaking < in_flight
+            and starting < in_flight
             and len(flights) < SOAKING_FACTOR * in_flight
             and sum(f.move.method is Method.SURGE for f in flights) < most_surges
         )

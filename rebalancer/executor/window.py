@@ -18,6 +18,7 @@ from rebalancer.executor.flight import Flight, Phase
 from rebalancer.executor.health import restarts
 from rebalancer.executor.holds import TaintWish
 from rebalancer.executor.ledger import Ledger
+from rebalancer.executor.overtaking import can_overtake, leaves_their_places
 from rebalancer.executor.pace import Pace
 from rebalancer.executor.results import Outcome
 from rebalancer.executor.review import WATCHED_FOR, note_shortfall, reviewed
@@ -30,6 +31,7 @@ T = TypeVar("T")
 _MOST_SKIPS = 3  # of one workload in a run, because the cluster had changed
 _LEAST_AGE = timedelta(seconds=10)  # of the planner's picture, before it is renewed for its age
 _AGE_PER_COST = 10  # so that renewing it takes a tenth of a large cluster's run at most
+_BETWEEN_HAND_OVERS = timedelta(seconds=3)  # while moves keep starting, as each holds them up
 
 
 class Driver(Protocol):
@@ -38,8 +40,11 @@ class Driver(Protocol):
     async def observe(self) -> Snapshot:
         """The cluster as it is now, once the memory is saved and expired marks are removed."""
 
+    def glance(self) -> Snapshot:
+        """The cluster as the watch has it. Nothing is written."""
+
     async def think(self, work: Callable[[], T]) -> T:
-        """Calls the planner."""
+        """For the planner's work that may take long."""
 
     async def launch(self, flight: Flight) -> None:
         """Returns once it is past `Phase.LAUNCHING`. The move then goes on by itself."""
@@ -61,11 +66,11 @@ class Window:
         self._ledger, self._driver, self._planner = ledger, driver, planner
         self._pace = Pace(ledger)
         self._flights: dict[str, Flight] = {}  # by the old pod's uid, until the planner is told
-        self._imagined: set[str] = set()  # those of them whose landing the planner only expects
+        self._imagined: dict[str, Pod] = {}  # for those whose landing the planner only expects
         self._nodes = 0
         self._stale = True  # the planner's picture of the cluster is no longer true
         self._untouched = False  # no move has started or ended since that picture was taken
-        self._renew_at = ledger.now()
+        self._renew_at = self._hand_over_at = ledger.now()
         self._asked: Caution | None = None  # under which the planner last had no move to give
         self._looks = ledger.looks_asked
         self._hurried = False  # urgent moves may be waiting, which go past the others
@@ -77,7 +82,7 @@ class Window:
         """Returns once nothing is left to move, or the run is ending and no move is under way."""
         ledger, planner = self._ledger, self._planner
         while True:
-            await self._report_progress()
+            self._report_progress()
             if not ledger.ending and await self._start_one():
                 continue
             if any(flight.phase is Phase.ENDED for flight in self._flights.values()):
@@ -101,9 +106,11 @@ class Window:
         ledger, planner, flights = self._ledger, self._planner, self._flights.values()
         self._stale |= ledger.policy is not planner.policy
         most = in_flight(ledger.policy, self._nodes)
-        if self._looks != ledger.looks_asked:
+        if self._is_look_asked:
             self._looks, self._stale, self._hurried = ledger.looks_asked, True, True
-        if not self._pace.has_room(flights, most, self._driver.most_surges):
+        if self._awaits_a_landing or not self._pace.has_room(
+            flights, most, self._driver.most_surges
+        ):
             return self._hurried and await self._start_urgent(most)
         if not self._stale and self._asked == self._pace.caution(flights):
             return False
@@ -121,12 +128,21 @@ class Window:
         self._asked = None if move else caution
         if move:
             await self._launch(move)
-        if not move or self._has_emptied_a_node(move):
+        if not move or self._is_hand_over_due(move):
             await self._hand_over()
         return move is not None or self._asked != self._pace.caution(flights)
 
+    @property
+    def _is_look_asked(self) -> bool:
+        return self._looks != self._ledger.looks_asked
+
+    @property
+    def _awaits_a_landing(self) -> bool:
+        """A pod has been evicted, and only the scheduler knows where its replacement will go."""
+        return any(f.phase is Phase.BINDING and not f.move.pinned for f in self._flights.values())
+
     async def _start_urgent(self, most: int) -> bool:
-        """Someone else's drain does not wait for a place in a window full of lesser moves."""
+        """Someone else's drain does not wait for lesser moves to leave it a place."""
         flights = self._flights.values()
         urgent = [flight for flight in flights if flight.move.urgent]
         lesser = sum(f.move.method is Method.SURGE and not f.move.urgent for f in flights)
@@ -167,53 +183,76 @@ class Window:
         return dataclasses.replace(snapshot, pods=pods)
 
     async def _launch(self, move: Move) -> None:
-        if move.placement.awaits_pins and not await self._await_pinned_pods():
+        if not await self._await_bindings(move):
             self._stale = True
-            await self._driver.think(partial(self._planner.ended, move, False))
+            self._planner.ended(move, False)
             return
         flight = self._flights[move.uid] = Flight(move, self._notice)
         self._untouched = False
         await self._driver.launch(flight)
+        while (
+            flight.phase is Phase.BINDING
+            and not move.pinned
+            and not (self._hurried or self._is_look_asked)
+        ):
+            await self._driver.wait()
         awaits_node = move.placement.node_wait and flight.phase is Phase.STARTING
-        if move.placement.pin and (flight.new or flight.phase is Phase.BINDING):
-            self._imagined.add(move.uid)
-            expected = self._planner.imagine(move, move.target)
-            await self._driver.think(partial(self._planner.landed, move, expected))
+        if flight.phase is Phase.BINDING or (move.pinned and flight.new):
+            expected = self._imagined[move.uid] = self._planner.imagine(move, move.target)
+            self._planner.landed(move, expected)
         elif flight.new or awaits_node or (not move.target and flight.result.outcome.disturbed):
-            await self._driver.think(partial(self._planner.landed, move, flight.new))
+            self._planner.landed(move, flight.new)
         else:
-            await self._give_up(flight)
+            self._give_up(flight)
 
-    async def _give_up(self, flight: Flight) -> None:
+    def _give_up(self, flight: Flight) -> None:
         """Tells the planner that no replacement was bound."""
         move, flight.given_up = flight.move, True
-        await self._driver.think(partial(self._planner.ended, move, False))
+        self._planner.ended(move, False)
         if flight.phase is not Phase.ENDED:
             why = "a move of it was overtaken by a change"
             self._ledger.skipped.setdefault(move.workload, Blocked(Reason.ROLLOUT, why))
             self._stale = True
 
-    async def _await_pinned_pods(self) -> bool:
-        """False if one is not where it was expected."""
-        flights = [self._flights[uid] for uid in self._imagined]
-        while any(flight.phase is Phase.BINDING for flight in flights):
-            await self._driver.wait()
-        return all(flight.node == flight.move.target for flight in flights)
+    async def _await_bindings(self, move: Move) -> bool:
+        """Of the pods that its prediction counts on. False if it must be planned again."""
+        imagined = (self._flights[uid] for uid in self._imagined)
+        awaited = [f for f in imagined if move.placement.awaits_pins or not f.move.pinned]
+        may_ask = can_overtake(move)
+        while unbound := [flight for flight in awaited if flight.phase is Phase.BINDING]:
+            if self._is_look_asked:
+                return False
+            if may_ask and all(flight.move.method is Method.EVICT for flight in unbound):
+                may_ask = False
+                if await self._overtakes(move):
+                    break
+            else:
+                await self._driver.wait()
+        return all(flight.node == flight.move.target for flight in awaited)
 
-    async def _report_landing(self, flight: Flight) -> None:
-        self._imagined.remove(flight.move.uid)
+    async def _overtakes(self, move: Move) -> bool:
+        imagined = {self._flights[uid]: pod for uid, pod in self._imagined.items()}
+        unbound = {f: pod for f, pod in imagined.items() if f.phase is Phase.BINDING}
+        new, snapshot = self._planner.imagine(move, move.target), self._driver.glance()
+        safe = await self._driver.think(partial(leaves_their_places, snapshot, move, new, unbound))
+        for flight in unbound if safe else ():
+            flight.excused |= not flight.move.pinned  # one more pod changes the nodes' scores
+        return safe
+
+    def _report_landing(self, flight: Flight) -> None:
+        del self._imagined[flight.move.uid]
         self._asked = None
         if not flight.new:
-            await self._give_up(flight)
+            self._give_up(flight)
             return
         self._stale |= flight.new.node != flight.move.target
-        await self._driver.think(partial(self._planner.rebound, flight.move, flight.new))
+        self._planner.rebound(flight.move, flight.new)
 
-    async def _report_progress(self) -> None:
+    def _report_progress(self) -> None:
         ended = [one for one in self._flights.values() if one.phase is Phase.ENDED]
         for uid, flight in list(self._flights.items()):
             if uid in self._imagined and flight.phase > Phase.BINDING:
-                await self._report_landing(flight)
+                self._report_landing(flight)
         for flight in ended:
             del self._flights[flight.move.uid]
             self._asked, self._untouched = None, False
@@ -222,15 +261,16 @@ class Window:
             if flight.given_up:
                 self._stale |= made
             else:
-                report = partial(self._planner.ended, flight.move, made, flight.proved)
-                await self._driver.think(report)
+                self._planner.ended(flight.move, made, flight.proved)
             if outcome is Outcome.DONE:
                 self._left.add(flight.move.source)
             else:
                 self._spoilt.add(flight.move.source)
                 self._stale |= not (flight.skip and flight.skip.lasting)
 
-    def _has_emptied_a_node(self, move: Move) -> bool:
+    def _is_hand_over_due(self, move: Move) -> bool:
+        if self._ledger.now() < self._hand_over_at or self._awaits_a_landing:
+            return False
         busy = {flight.move.source for flight in self._flights.values()}
         return any(node in move.placement.holds for node in self._left - busy)
 
@@ -243,6 +283,8 @@ class Window:
         budgets = [budget for budget in budgets if not busy.issuperset(budget.nodes)]
         emptied = {hold.node for hold in holds if hold.emptied} & self._left
         self._left &= busy
+        if emptied:
+            self._hand_over_at = self._ledger.now() + _BETWEEN_HAND_OVERS
         taints = TaintWish(planner.steering, [hold.node for hold in holds], emptied)
         await self._driver.hand_over(taints, holds, budgets)
 
