@@ -1,10 +1,12 @@
 """The window of moves, over simulated time."""
 
 from collections import Counter
+from random import Random
 
 import pytest
 from msgspec.structs import replace
 
+from benchmarks.results.catalogue import SCENARIOS
 from rebalancer.cluster.memory import Subject
 from rebalancer.executor.flight import Phase
 from rebalancer.executor.health import Symptom, Trouble
@@ -12,7 +14,7 @@ from rebalancer.executor.results import Ending, Outcome
 from rebalancer.planner.planner import make_plan
 from testbed import runs
 from testbed.outcomes import run_once
-from testbed.simulation import play
+from testbed.simulation import Delays, play, with_pins
 from testbed.world import World
 
 
@@ -145,6 +147,25 @@ def test_the_plans_estimate_is_within_30_percent_of_the_run(apps, replicas):
     estimate = make_plan(world.snapshot(), runs.limited(), world.now).estimated_seconds
     taken = (played(world, lambda pod: (22, None)).now - world.now).total_seconds()
     assert estimate == pytest.approx(taken, rel=0.3)
+
+
+@pytest.mark.parametrize("pins", [False, True])
+@pytest.mark.parametrize("name", ["doubled", "scale-up", "violations", "scale-down", "stock"])
+def test_the_estimate_holds_for_each_kind_of_run(name, pins):
+    world, policy = SCENARIOS[name](Random(7)).world, runs.limited(soak=5)
+    snapshot = with_pins(world.snapshot()) if pins else world.snapshot()
+    estimate = make_plan(snapshot, policy, world.now).estimated_seconds
+    run = play(snapshot, policy, world.now, start=lambda pod: (2.2, None), delays=Delays(bind=0.15))
+    assert estimate == pytest.approx((run.now - world.now).total_seconds(), rel=0.3)
+
+
+def test_an_old_pod_that_is_stopping_leaves_its_place_to_another_move():
+    world, policy = crowd(12), runs.limited(soak=5, in_flight=2, failures=12)
+    options = {"start": lambda pod: (10, None), "delays": Delays(stop=100)}
+    run = play(world.snapshot(), policy, world.now, **options)
+    assert most_at_once(run, Phase.STARTING, Phase.READY) == 2
+    assert most_at_once(run, Phase.STARTING, Phase.ENDED) == 6
+    assert sorted(times[Phase.STARTING] for times in run.times.values())[5] < 25
 
 
 def test_clearing_away_a_failed_pod_does_not_spare_its_workload_the_soak():
