@@ -2,15 +2,17 @@
 
 import json
 import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from benchmarks.descheduler import flags_for
 from benchmarks.results.scenario import Job, Scenario
+from testbed.api import Obj
 from testbed.cluster import Cluster
 
-SOAK = "5s"
+SOAK_SECONDS = 5
 _LONGEST_RUN = 3600
 _KUBECTL_PATIENCE = "15s"  # for each node; a pod starts in 2 s
 # The descheduler needs these too where pods are on nodes that their own rules forbid.
@@ -26,6 +28,7 @@ _NODE_RULES = {
 class Ending:
     exit_code: int
     estimate: int | None = None  # of the run's seconds, by its own plan
+    moves: Sequence[Obj] = ()  # those that it made, as its JSON gives them
 
 
 class Contender(Protocol):
@@ -57,12 +60,13 @@ class Rebalancer(Contender):
 
     def run(self, cluster: Cluster, scenario: Scenario) -> Ending:
         words = ["drain", *scenario.to_drain] if scenario.job is Job.DRAIN else ["run"]
-        options = ["--yes", f"--soak={SOAK}", "--output=json"]
+        options = ["--yes", f"--soak={SOAK_SECONDS}s", "--output=json"]
         done = cluster.rebalancer(*words, *options, timeout=_LONGEST_RUN)
         if not done.stdout:
             raise ChildProcessError(f"rebalancer {words[0]}: {done.stderr[-2000:]}")
-        plan = json.loads(done.stdout).get("plan") or {}
-        return Ending(done.returncode, plan.get("estimatedSeconds"))
+        result = json.loads(done.stdout)
+        moves = [one["move"] for one in result["moves"] if one["outcome"] == "done"]
+        return Ending(done.returncode, (result.get("plan") or {}).get("estimatedSeconds"), moves)
 
 
 class KubectlDrain(Contender):

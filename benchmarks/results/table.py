@@ -4,7 +4,8 @@ from benchmarks.results.scenario import Scenario
 from benchmarks.results.trial import Score
 
 _WORDS = ("Scenario", "Seed", "Tool", "Result")
-_NUMBERS = ("Disruptions", "Wasted", "Outages", "Dips", "Discarded", "Seconds", "Estimate", "Again")
+_HARMS = ("Disruptions", "Wasted", "Outages", "Dips", "Discarded")
+_NUMBERS = (*_HARMS, "Seconds", "Least seconds", "Ratio", "Estimate", "Again")
 
 
 def header() -> str:
@@ -24,6 +25,8 @@ def row(name: str, seed: int, tool: str, scenario: Scenario, score: Score) -> st
         score.dips,
         score.discarded,
         round(score.seconds),
+        round(score.least_seconds) or "",
+        f"{score.seconds / score.least_seconds:.2f}" if score.least_seconds else "",
         "" if score.estimate is None else score.estimate,
         score.moved_again,
         "; ".join(score.faults),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from benchmarks.results.census import Census, node_of
 from benchmarks.results.contenders import Contender
+from benchmarks.results.least_time import least_for
 from benchmarks.results.scenario import Scenario
 from benchmarks.results.staging import staged
 from testbed.api import Obj
@@ -25,6 +26,7 @@ class Score:
     dips: int  # workloads that had fewer Ready pods than at the start
     discarded: int  # new pods that got a node, and were gone before they were Ready
     seconds: float
+    least_seconds: float  # for the moves that it made; 0 if it does not list them
     estimate: int | None
     moved_again: int  # disruptions in the second run
     faults: list[str]
@@ -80,6 +82,7 @@ def score(cluster: Cluster, scenario: Scenario, contender: Contender) -> Score:
         dips=dips,
         discarded=discarded,
         seconds=seconds,
+        least_seconds=least_for(scenario, first.moves),
         estimate=first.estimate,
         moved_again=seen.disruptions.total() - disruptions,
         faults=[f"{what}: {number}" for what, number in faults.items() if number],
