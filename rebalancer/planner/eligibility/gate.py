@@ -58,7 +58,8 @@ class Gate:
         self._protections = profile.protections or self.facts.policy.protections
         self._lifts: Lifts = {}
         self._shared: dict[Pod, _Shared] = {}
-        self._passed: dict[Pod, tuple[int, Eligibility]] = {}  # with its workload's Ready pods
+        # Each answer holds while the pod's workload has that many Ready pods.
+        self._passed: dict[Pod, tuple[int, Eligibility]] = {}
         self._doubts: dict[Replacement, Blocked | None] = {}
         self.closed: Blocked | None = None
         if self.facts.snapshot.paused:
@@ -81,7 +82,7 @@ class Gate:
         if known and known[0] == known[1].candidate.workload.ready:
             return known[1]
         result = self._judge(pod)
-        # In a plan every move ends well, so a pod that may leave a node that goes still may later.
+        # In a plan every move ends well, so a pod that is cleared to free its node stays cleared.
         if self.sim.predicting and self.motive.frees_node and isinstance(result, Eligibility):
             self._passed[pod] = (result.candidate.workload.ready, result)
         return result

@@ -22,7 +22,8 @@ class Methods:
     def __init__(self, sim: Simulation) -> None:
         self._sim, self._facts = sim, sim.facts
         self._adopters_by_label: dict[str, SelectorIndex[str]] = {}
-        self._surging: dict[Pod, tuple[bool, int, int]] = {}  # by exemplar: when it simply surges
+        # By exemplar: the health of pod and workload at which a surge was its only method.
+        self._surging: dict[Pod, tuple[bool, int, int]] = {}
         self._no_surge: dict[Pod, str] = {}
 
     def choose(self, candidate: Candidate) -> list[Method] | Blocked:

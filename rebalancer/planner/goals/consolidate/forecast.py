@@ -28,7 +28,8 @@ class Forecast:
     def __init__(self, selection: Selection) -> None:
         self._sim, self._problem, self._placer = selection.sim, selection.problem, selection.placer
         self._wave = 0
-        self._unguarded: dict[tuple[int, int], bool] = {}  # as of that wave
+        # The answers of `_needs_no_pin` in that wave, by the ids of a size and of a reach.
+        self._unpinned: dict[tuple[int, int], bool] = {}
 
     def on_reservation(
         self, eligible: Eligibility, prospect: Prospect, why: str
@@ -84,15 +85,15 @@ class Forecast:
         return max(counts) - min(counts) <= constraint.max_skew
 
     def _needs_no_pin(self, pod: Pod, prospect: Prospect) -> bool:
-        """Whether it fits no node in use without also leaving the room that is reserved there."""
+        """Whether every node in use that it fits has room for it beyond what is reserved there."""
         sim, room = self._sim, prospect.room
         if not (self._placer.is_exact and prospect.offered and prospect.needs == Needs()):
             return False
         if self._wave != sim.progress.waves:
-            self._wave, self._unguarded = sim.progress.waves, {}
+            self._wave, self._unpinned = sim.progress.waves, {}
         size, state = sim.size(pod), sim.state
-        if (found := self._unguarded.get(key := (id(size), id(room.reach)))) is None:
+        if (found := self._unpinned.get(key := (id(size), id(room.reach)))) is None:
             tempting = fits(state.allocatable - state.requested, size) & room.reach & ~sim.idle
             found = not np.count_nonzero(tempting & ~sim.unreserved(size, state.staying))
-            self._unguarded[key] = found
+            self._unpinned[key] = found
         return found

@@ -61,7 +61,7 @@ def needs_of(sim: Simulation, pod: Replacement, reach: Mask, replicas: int) -> N
 
 
 def _always_allows_a_zone(rule: spread.Spread, reach: Mask, replicas: int) -> bool:
-    """Its own zone or else the emptiest will do, if it counts its own replicas and no others."""
+    """A rule that counts only the pod's replicas allows the pod's own zone, or the emptiest."""
     return bool(
         rule.counts_itself
         and len(rule.pods) == replicas

@@ -48,8 +48,8 @@ Hints = Callable[[Pod], int | None] | None  # where each pod was to go before
 class _Shape(NamedTuple):
     size: Ints
     amounts: list[int]
-    worth: float
-    small: bool  # on every node
+    worth: float  # what that much room would cost
+    small: bool  # it is bulky on no kept node, and needs no device
 
 
 @dataclass(slots=True)
@@ -85,8 +85,9 @@ class Packing:
         scarce = [0, 1, *devices]
         self._rates[scarce] = 1 / np.maximum(problem.capacity[scarce].sum(axis=1), 1)
         self._classes: dict[int, Mask] = {}
-        self._needs: dict[int, Ints] = {}
-        self._rooms: dict[int, tuple[object, Floats, Floats]] = {}  # by the id of a mask
+        self._needs: dict[int, Ints] = {}  # by node: what its pods count for together
+        # By the id of a mask: the choice's worth then, the room of each node, and the sum.
+        self._rooms: dict[int, tuple[object, Floats, Floats]] = {}
         self._shapes: dict[int, _Shape] = {}  # by the id of a size
         self._placements = 0
         self._obstacles: dict[int, PackingPod | Shortage] = {}

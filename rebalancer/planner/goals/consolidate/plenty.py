@@ -32,14 +32,14 @@ class Room:
     """What there is for pods of up to one size, that may use the same nodes."""
 
     size: list[int]
-    reach: Mask
+    reach: Mask  # the nodes that such a pod could use if they were empty
     nodes: Mask  # those that take such a pod without touching another's reservation
     zones: list[Mask]  # for each zone, all the nodes in use that such a pod may be sent to
-    fewest: int  # in any zone
-    offered: int  # the fewest of any zone in any sample that the scheduler may take
-    hidden: bool  # some sample has none at all
+    fewest: int  # how many of `nodes` there are in the zone that has the fewest
+    offered: int  # the same, within the worst sample that the scheduler may take
+    hidden: bool  # some sample has none of `nodes` at all
     steerable: bool  # every node in reach may be tainted
-    rivals: int  # the nodes in use that are in reach
+    rivals: int  # how many nodes in use are in reach
     landed: int  # `Simulation.unreserved_landings` when it was judged
     moves: int  # and the moves made by then
     aims: dict[object, bool]  # the answers of `_can_aim`, which hardly depend on a pod's size
@@ -55,7 +55,7 @@ class Prospect(Struct, gc=False):
 
 
 class PlentyOfRoom:
-    """As of each node's latest review."""
+    """Its answers for a pod are those of the latest `review` of the pod's node."""
 
     def __init__(self, selection: Selection) -> None:
         self._selection, self._sim, self._placer = selection, selection.sim, selection.placer
@@ -103,7 +103,7 @@ class PlentyOfRoom:
         return kind
 
     def _room(self, pod: Pod, reach: Mask, allowed: Mask, needs: Needs | None) -> Room:
-        """What is plenty for a larger pod is so for this one. Too little is judged afresh."""
+        """Reuses a judgement that found plenty for a pod at least as large, while that lasts."""
         sim, enough = self._sim, _PLENTY + (needs.avoided if needs else 0)
         size = sim.size(pod).tolist()
         if sim.readings:

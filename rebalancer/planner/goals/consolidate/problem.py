@@ -50,7 +50,7 @@ class PackingProblem:
     spare_nodes: Ints  # by group: how many more it may lose
     pods: Callable[[int], list[PackingPod]]
     loads: list[list[int]]  # by node: the CPU and memory that those pods count for, at least
-    usable: Callable[[int], Mask]  # that of a node's first pod
+    usable: Callable[[int], Mask]  # by node: the nodes that its first pod can use
     pinned: Callable[[int], bool]  # it must stay, whatever room there is
     may_move: Callable[[Pod], bool]
     is_easy_to_reach: Callable[[Mask], bool]
