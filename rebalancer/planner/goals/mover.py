@@ -42,16 +42,18 @@ class Mover:
         why: str,
         shunned: Mask | None = None,
         *,
-        plenty: bool = False,
+        guarded: Mask | None = None,
     ) -> Proposal | Blocked | Wait:
         """Takes a `shunned` node, or room that is reserved for another pod, only if it has to.
 
-        With `plenty`, the pod is one that `Placer.place_by_fit` may be asked about.
+        `guarded` is given for a pod that `Placer.place_by_fit` may be asked about. Placed by fit,
+        it leaves only the reservations on those nodes alone.
         """
         own, tiers = self.gate.sim.reservations.get(cost.pod), self._tiers(cost, wanted, shunned)
         result: Proposal | Blocked | Wait | None = None
-        if plenty and own is not None:
-            result = self.placer.place_by_fit(eligible, cost, tiers[0], why, own)
+        if guarded is not None and own is not None:
+            nodes = tiers[0] | (wanted & ~(guarded if shunned is None else guarded | shunned))
+            result = self.placer.place_by_fit(eligible, cost, nodes, why, own)
         # Each tier holds the one before it, so one of the same size has been tried already.
         for nodes in () if result else {np.count_nonzero(one): one for one in tiers}.values():
             if not isinstance(result := self.placer.place(eligible, cost, nodes, why), Blocked):

@@ -143,9 +143,10 @@ class Emptying:
             good = mover.fitting(eligible, cost, wanted, self._may_yet_go)
             if result := self._forecast.among(eligible, foreseen, why, cost, good):
                 return result
-        plain = bool(prospect and prospect.offered and not cost.minds_neighbours)
+        by_fit = prospect and prospect.offered and not cost.minds_neighbours
+        guarded = self.selection.guarded if by_fit else None
         return mover.place_among_reserved(
-            eligible, cost, wanted, why, self._may_yet_go, plenty=plain
+            eligible, cost, wanted, why, self._may_yet_go, guarded=guarded
         )
 
     def _not_yet(self, pod: Pod) -> Wait | None:

@@ -27,7 +27,7 @@ from rebalancer.scheduler.nodes import Mask
 class Forecast:
     def __init__(self, selection: Selection) -> None:
         self._sim, self._problem, self._placer = selection.sim, selection.problem, selection.placer
-        self._wave = 0
+        self._selection, self._wave = selection, 0
         # The answers of `_needs_no_pin` in that wave, by the ids of a size and of a reach.
         self._unpinned: dict[tuple[int, int], bool] = {}
 
@@ -85,7 +85,7 @@ class Forecast:
         return max(counts) - min(counts) <= constraint.max_skew
 
     def _needs_no_pin(self, pod: Pod, prospect: Prospect) -> bool:
-        """Whether every node in use that it fits has room for it beyond what is reserved there."""
+        """Whether it cannot take room that is reserved for a pod which depends on it."""
         sim, room = self._sim, prospect.room
         if not (self._placer.is_exact and prospect.offered and prospect.needs == Needs()):
             return False
@@ -93,7 +93,11 @@ class Forecast:
             self._wave, self._unpinned = sim.progress.waves, {}
         size, state = sim.size(pod), sim.state
         if (found := self._unpinned.get(key := (id(size), id(room.reach)))) is None:
-            tempting = fits(state.allocatable - state.requested, size) & room.reach & ~sim.idle
+            tempting = (
+                fits(state.allocatable - state.requested, size)
+                & room.reach
+                & self._selection.guarded
+            )
             found = not np.count_nonzero(tempting & ~sim.unreserved(size, state.staying))
             self._unpinned[key] = found
         return found

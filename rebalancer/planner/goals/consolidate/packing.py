@@ -29,6 +29,7 @@ _BULKY = 0.2  # of a node: such a pod is fitted tightly, and smaller ones are sp
 _SEARCH_UP_TO = 500  # nodes to choose from; among more, a good order is enough
 _DISPLACE_UP_TO = 200  # nodes to choose from; among more, there is room enough without
 _MOST_DISPLACED, _HOSTS_TRIED = 2, 3  # for one freed node, and for one of its pods
+_MANY_CHOICES = 15  # nodes: a pod with as many can do without its reservation
 _PODS = 2  # the row of pod slots
 _NODES_GLANCED_AT, _FEW_REPLICAS = 8, 50
 _MOST_PLACEMENTS = 15_000
@@ -104,6 +105,18 @@ class Packing:
     def displaced(self) -> dict[int, tuple[Pod, ...]]:
         """By freed node, the pods that leave kept nodes to make room for its own."""
         return self._now.displaced
+
+    def awaiting_awkward_pods(self) -> Mask:
+        """The nodes with room reserved for a pod that few others have room to spare for."""
+        now, nodes = self._now, np.zeros_like(self._now.kept)
+        choices: dict[tuple[int, int], int] = {}
+        for node, guests in now.guests.items():
+            for item in guests:
+                if (key := (id(item.size), id(item.allowed))) not in choices:
+                    roomy = fits(now.free, item.size) & item.allowed & now.kept
+                    choices[key] = int(np.count_nonzero(roomy))
+                nodes[node] |= choices[key] < _MANY_CHOICES
+        return nodes
 
     def obstacle(self, node: int) -> PackingPod | Shortage:
         """What keeps the node: a pod with no room, or a shortage."""

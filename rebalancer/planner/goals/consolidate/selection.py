@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Callable
 from datetime import timedelta
-from functools import cache
+from functools import cache, cached_property
 from typing import cast
 
 import numpy as np
@@ -51,6 +51,11 @@ class Selection:
         self.resumed = False  # it is the choice that this run has begun on
         self.order = self._choose(only)
         self.targets, self.displaced = self._packing.targets, self._packing.displaced
+
+    @cached_property
+    def guarded(self) -> Mask:
+        """The nodes whose reservations matter. Other pods find room if theirs is taken."""
+        return self._packing.awaiting_awkward_pods()
 
     def tenants(self, node: int) -> list[Pod]:
         pods, named = self.sim.tenants(node), self._settings.resources
