@@ -4,9 +4,11 @@ from collections import Counter
 
 import pytest
 
-from rebalancer.policy.schema import Goal
+from rebalancer.executor.flight import Phase
+from rebalancer.policy.schema import Goal, Limits, Policy
 from testbed.outcomes import settle
 from testbed.placement import avoids, prefers
+from testbed.simulation import play
 from testbed.world import HOST, ZONE, World
 
 NO_SURGE = {"strategy": {"maxSurge": 0, "maxUnavailable": 1}}
@@ -216,11 +218,10 @@ def test_pods_of_one_workload_in_flight(replicas, budget, options, at_once):
     ("limit", "policy", "at_once"),
     [
         (lambda w: None, None, 6),
-        (lambda w: None, {"limits": {"inFlight": 4}}, 4),
         (lambda w: w.pdb("all", selector={}, maxUnavailable=2), {"methods": {"surge": False}}, 2),
         (lambda w: w.quota({"pods": "27"}, {"pods": "24"}), None, 3),
     ],
-    ids=["free", "policy", "shared-budget", "quota"],
+    ids=["free", "shared-budget", "quota"],
 )
 def test_workloads_in_flight_share_budgets_and_quotas(limit, policy, at_once):
     w = world(4, pressing=True)
@@ -229,3 +230,14 @@ def test_workloads_in_flight_share_budgets_and_quotas(limit, policy, at_once):
     limit(w)
     result = settle(w, policy)
     assert (len(result.moves), widest_wave(result)) == (6, at_once)
+
+
+def test_no_more_new_pods_start_at_once_than_the_policy_allows():
+    w = world(4, pressing=True)
+    for number in range(5):
+        w.deployment(f"app{number}", ["n1", "n2", "n2", "n2"])
+    policy = Policy(limits=Limits(in_flight=4, failures=9))
+    run = play(w.snapshot(), policy, w.now, start=lambda pod: (10, None))
+    starts = [(at[Phase.STARTING], at[Phase.READY]) for at in run.times.values()]
+    assert len(starts) == 6
+    assert max(sum(began <= now < ready for began, ready in starts) for now, _ in starts) == 4

@@ -100,8 +100,9 @@ def test_the_end_of_a_long_choice_is_dropped_when_pods_grow_meanwhile():
     def larger(pod):
         return replace(pod, requests={name: 3 * size // 2 for name, size in pod.requests.items()})
 
-    steady = play(w.snapshot(), QUICKLY, w.now, PACKING)
-    grown = play(w.snapshot(), QUICKLY, w.now, PACKING, meddle=larger)
+    # The default window lets 60 moves be under way at once.
+    steady = play(w.snapshot(), Policy(), w.now, PACKING)
+    grown = play(w.snapshot(), Policy(), w.now, PACKING, meddle=larger)
     assert 500 < len(grown.moves) < len(steady.moves)
     assert not half_emptied(grown)
     assert fullness(grown.snapshot) < 0.87  # the last wave's growth comes after the last check
