@@ -204,8 +204,8 @@ FIELDS: dict[str, dict[str, str]] = {
         "perHour": "The most moves in an hour, over all runs.",
         "perNodePerHour": "The most pods taken off one node in an hour.",
         "perNamespacePerHour": "The most pods of one namespace moved in an hour.",
-        "inFlight": "The most moves at once whose new pod is not Ready yet. Three times as many may be "
-        "under way in all. "
+        "inFlight": "The most moves at once whose new pod is not Ready yet. "
+        "Three times as many may be under way in all. "
         "Unset: 20, or a tenth of the nodes if that is more.",
         "deadline": "A run starts no move after this long.",
         "failures": "This many failed moves stop a run.",
