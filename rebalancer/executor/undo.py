@@ -10,6 +10,7 @@ from rebalancer.errors import ClusterError
 from rebalancer.executor.api import is_refusal
 from rebalancer.executor.eviction import Answer, Eviction
 from rebalancer.executor.lineage import Lineage
+from rebalancer.executor.messages import cannot_create
 from rebalancer.executor.pods import confirm_ready, put_back, set_deletion_cost
 from rebalancer.executor.results import Action
 from rebalancer.executor.session import Session
@@ -37,8 +38,10 @@ async def give_back(session: Session, pod: Pod, lineage: Lineage, new: Pod | Non
     # original is Pending too. An original with no node cannot be saved, and has nothing to lose.
     new = new and live.pod(new)
     last = min((one for one in originals if one.node), key=_progress, default=None)
-    ahead = new and last and lineage.is_full and _progress(new) > _progress(last)
-    if new and last and ahead and await _evict_if_spare(session, new, originals):
+    # Another undo may just have left the ReplicaSet a pod short, but it fills up again at once.
+    full = lineage.is_full or not cannot_create(lineage.replica_set)
+    ahead = new and last and full and _progress(new) > _progress(last)
+    if new and last and ahead and await _evict_if_spare(session, new, pod, originals):
         patience = session.timing.settle if last.phase == "Pending" else 0
         new = next(iter(await session.wait(successors, patience, lineage.set_uid)), None)
     if new:
@@ -61,10 +64,12 @@ def _progress(pod: Pod) -> tuple[bool, bool, bool]:
     return pod.phase == "Running", pod.phase == "Unknown", pod.ready
 
 
-async def _evict_if_spare(session: Session, new: Pod, originals: list[Pod]) -> bool:
-    """False if it is the last Ready pod, or its PDB needs it."""
+async def _evict_if_spare(session: Session, new: Pod, old: Pod, originals: list[Pod]) -> bool:
+    """False if it is the last Ready pod, its PDB needs it, or `old` cannot take its place."""
 
     async def may_go() -> bool:
+        if not (back := session.live.pod(old)) or back.deleting or back.finished:
+            return False
         now, others = session.live.pod(new), map(session.live.pod, originals)
         serving = [one for one in others if one and one.ready]
         return not (now and now.ready) or await confirm_ready(session, serving)
@@ -95,8 +100,9 @@ async def _await_adoption(session: Session, pod: Pod, lineage: Lineage) -> None:
         now, replica_set = session.live.pod(pod), lineage.replica_set
         if not replica_set or anyio.current_time() > session.halted_at + session.timing.last_wait:
             return True
-        adopted = not now or bool(now.deleting or (now.owner and not is_detached(now)))
-        return adopted and len(lineage.pods) <= replica_set.spec.replicas
+        ended = not now or bool(now.deleting) or now.finished  # no ReplicaSet adopts such a pod
+        adopted = bool(now and now.owner and not is_detached(now))
+        return (ended or adopted) and len(lineage.pods) <= replica_set.spec.replicas
 
     await session.live.wait(settled, session.timing.lag, lineage.set_uid)
 
@@ -124,7 +130,7 @@ def _has_yet_to_choose(session: Session, replica_set: PodOwner) -> bool:
     orphans = [
         pod
         for pod in live.all("Pod", replica_set.namespace)
-        if not (pod.owner or pod.deleting)
+        if not (pod.owner or pod.deleting or pod.finished)
         if matches(replica_set.selector, pod.labels) or pod.annotations.get(DETACHED) in hashes
     ]
     return len(live.pods_of(replica_set.metadata.uid)) + len(orphans) > replica_set.spec.replicas
