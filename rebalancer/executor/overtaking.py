@@ -28,17 +28,18 @@ def can_overtake(move: Move) -> bool:
 def leaves_their_places(
     snapshot: Snapshot, move: Move, new: Pod, unbound: Mapping[Flight, Pod]
 ) -> bool:
-    """`new` and the pods of `unbound` are the expected replacements, each on its target."""
+    """`new` and the pods of `unbound` are the expected replacements, each on its target.
+
+    `snapshot` must not hold the real ones. This runs in a thread, beside the moves.
+    """
     if not all(pod.node in snapshot.nodes for pod in (new, *unbound.values())):
         return False
     for flight, expected in unbound.items():
         if _changes_steering(move, flight.move) or _counts_in_spread(new, expected):
             return False
     evicted = {flight.move.uid for flight in unbound if flight.move.method is Method.EVICT}
-    sighted = {key for flight in unbound for key in flight.sighted}
-    pods = {key: pod for key, pod in snapshot.pods.items() if key not in sighted}
-    now = ClusterState(dataclasses.replace(snapshot, pods=pods))
-    pods = {key: pod for key, pod in pods.items() if pod.uid not in evicted}
+    now = ClusterState(snapshot)
+    pods = {key: pod for key, pod in snapshot.pods.items() if pod.uid not in evicted}
     later, index = ClusterState(dataclasses.replace(snapshot, pods=pods)), now.table.index
 
     open_now = _open_to(now, new)

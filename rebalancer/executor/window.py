@@ -4,7 +4,7 @@ It does no I/O of its own. A `Driver` makes the moves, on a cluster or in a simu
 """
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 from functools import partial
 from typing import Protocol, TypeVar
@@ -171,16 +171,10 @@ class Window:
     async def _observe(self) -> None:
         ledger, planner = self._ledger, self._planner
         self._stale, self._untouched, self._spoilt = False, True, set()
-        snapshot = reviewed(ledger, self._without_imagined(await self._driver.observe()))
+        imagined = [self._flights[uid] for uid in self._imagined]
+        snapshot = reviewed(ledger, _without_new_pods(await self._driver.observe(), imagined))
         planner.policy, self._nodes = ledger.policy, len(snapshot.nodes)
         await self._driver.think(partial(planner.observe, snapshot, ledger.now()))
-
-    def _without_imagined(self, snapshot: Snapshot) -> Snapshot:
-        """The planner has stand-ins for these new pods, and would count each twice."""
-        if not (new := {key for uid in self._imagined for key in self._flights[uid].sighted}):
-            return snapshot
-        pods = {key: pod for key, pod in snapshot.pods.items() if key not in new}
-        return dataclasses.replace(snapshot, pods=pods)
 
     async def _launch(self, move: Move) -> None:
         if not await self._await_bindings(move):
@@ -233,7 +227,8 @@ class Window:
     async def _overtakes(self, move: Move) -> bool:
         imagined = {self._flights[uid]: pod for uid, pod in self._imagined.items()}
         unbound = {f: pod for f, pod in imagined.items() if f.phase is Phase.BINDING}
-        new, snapshot = self._planner.imagine(move, move.target), self._driver.glance()
+        new = self._planner.imagine(move, move.target)
+        snapshot = _without_new_pods(self._driver.glance(), unbound)
         safe = await self._driver.think(partial(leaves_their_places, snapshot, move, new, unbound))
         for flight in unbound if safe else ():
             flight.excused |= not flight.move.pinned  # one more pod changes the nodes' scores
@@ -367,3 +362,11 @@ class Window:
         if new and not result.failed and not (old.restarted and now - old.restarted < WATCHED_FOR):
             placed = Placed(move.workload, new.name, new.uid, restarts(new), now)
             ledger.memory.edit(lambda m: replace(m, placed=[*m.placed, placed]))
+
+
+def _without_new_pods(snapshot: Snapshot, flights: Iterable[Flight]) -> Snapshot:
+    """These moves have stand-ins for their new pods, so each would be counted twice."""
+    if not (new := {key for flight in flights for key in flight.sighted}):
+        return snapshot
+    pods = {key: pod for key, pod in snapshot.pods.items() if key not in new}
+    return dataclasses.replace(snapshot, pods=pods)
