@@ -77,6 +77,8 @@ def _objects(snapshot: Snapshot, kind: Kind) -> list[Any]:
     if kind.kind == "Scheduler":
         return [snapshot.openshift] if snapshot.openshift else []
     table = getattr(snapshot, _TABLES[kind.kind])
+    if kind.kind == "ClusterRoleBinding":  # one for a person is often named after them
+        table = {name: one for name, one in table.items() if one.binds_service_account}
     return [table[key] for key in sorted(table)]
 
 

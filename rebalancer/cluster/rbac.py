@@ -18,3 +18,7 @@ class Subject(Wire, gc=False):
 class ClusterRoleBinding(Object):
     role_ref: RoleRef = field(default_factory=RoleRef)
     subjects: tuple[Subject, ...] | None = None
+
+    @property
+    def binds_service_account(self) -> bool:
+        return any(subject.namespace for subject in self.subjects or ())

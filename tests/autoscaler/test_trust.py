@@ -6,6 +6,7 @@ import pytest
 
 from rebalancer.autoscaler.pools import find_pools
 from rebalancer.autoscaler.trust import notes_on_ignored
+from rebalancer.cli.snapshot_file import encode_snapshot
 from rebalancer.policy.schema import Pools
 from testbed.statuses import autoscaler_status, bind_cluster_role, install_autoscaler
 from testbed.world import World
@@ -87,3 +88,11 @@ def test_where_the_bindings_were_not_read_the_autoscaler_alone_is_enough(w):
     assert modes(w, cluster_role_bindings={}) == ["spread"] * 2
     install_autoscaler(w, "infra", "b1")
     assert modes(w, cluster_role_bindings={}) == ["pack", "spread"]
+
+
+def test_a_snapshot_leaves_out_the_bindings_of_people_which_are_often_named_after_them(w):
+    binding = bind_cluster_role(w, "cluster-admin", "jane@example.com")
+    binding["subjects"] = [{"kind": "User", "name": "jane@example.com"}]
+    saved = b"".join(encode_snapshot(w.snapshot(), w.now, "kube-system"))
+    assert b"system:kube-dns" in saved
+    assert b"jane" not in saved
