@@ -18,7 +18,7 @@ from rebalancer.executor.eviction import Answer, Eviction
 from rebalancer.executor.health import Symptom
 from rebalancer.executor.lineage import Lineage
 from rebalancer.executor.messages import cannot_create, replica_failure, with_pod_message
-from rebalancer.executor.pods import confirm_ready, put_back
+from rebalancer.executor.pods import confirm_ready, name_parent, put_back
 from rebalancer.executor.probation import Probation
 from rebalancer.executor.protection import Protections, change_between, protections
 from rebalancer.executor.results import Ending
@@ -330,6 +330,10 @@ class Detached:
             return End(Fate.GONE, why)
         if lineage.replica_set:
             return End(Fate.PUT_BACK if await self._put_back() else Fate.GONE, why)
-        # It had no owner reference, so the garbage collector does not know of it.
+        # The garbage collector does not know of a pod with no owner. It drops our reference itself
+        # if the workload is deleted just before the ReplicaSet lets go.
+        parent = lineage.parent if self._session.may_set_owners else None
+        if parent and await is_unowned() and await name_parent(self._session, pod, parent):
+            return End(Fate.GONE, why)
         end = await self._evict(is_unowned, strand)
         return End(Fate.GONE, why) if end and end.fate is Fate.EVICTED else end

@@ -45,7 +45,7 @@ async def detach(
         "annotations": {DETACHED: pod.labels[label], EXPIRES: expiry_text(expires)},
     }
     # The ReplicaSet removes its own reference. Ours makes the pod go if its workload does.
-    owners = (*pod.owners, OwnerReference(parent.kind, parent.name, parent.uid, parent.api_version))
+    owners = (*pod.owners, _without_control(parent))
     in_doubt = False
     async for last in session.api.tries():
         try:
@@ -92,6 +92,22 @@ async def put_back(session: Session, pod: Pod, label: str, parent: OwnerReferenc
                 raise
         meta = None
     return False
+
+
+async def name_parent(session: Session, pod: Pod, parent: OwnerReference) -> bool:
+    """Gives an ownerless, detached pod our reference again. False if that is not allowed."""
+    patch = {"uid": pod.uid, "ownerReferences": msgspec.to_builtins([_without_control(parent)])}
+    try:
+        await session.api.patch_unless_gone(pod_path(pod), {"metadata": patch})
+    except ApiError as error:
+        if not is_refusal(error):
+            raise
+        return False
+    return True
+
+
+def _without_control(parent: OwnerReference) -> OwnerReference:
+    return OwnerReference(parent.kind, parent.name, parent.uid, parent.api_version)
 
 
 async def _patch(

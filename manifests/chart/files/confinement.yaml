@@ -64,6 +64,13 @@ variables:
       && size(variables.addedOwners) == 0
       && variables.removedOwners.all(o, o.kind == variables.parent && !o.?controller.orValue(false))
   # To undo a surge, the new pod gets this one cost. If it stays after all, it gets its own back.
+  # A detached pod that has lost the reference to its parent may be given it again.
+  - name: namesParent
+    expression: >-
+      variables.changedMetadata.all(k, k == 'ownerReferences') && 'rebalancer/detached' in variables.oldNotes
+      && size(variables.oldOwners) == 0 && size(variables.newOwners) == 1
+      && variables.newOwners.all(o, o.kind in ['Deployment', 'Rollout']
+        && !o.?controller.orValue(false) && !o.?blockOwnerDeletion.orValue(false))
   - {name: cost, expression: "'controller.kubernetes.io/pod-deletion-cost'"}
   - name: changesCost
     expression: >-
@@ -87,7 +94,7 @@ validations:
         || (k in variables.oldLabels && variables.oldLabels[k] == variables.newLabels[k]))
       && variables.oldLabels.all(k, k == variables.hash || k in variables.newLabels)
       && variables.changedNotes.all(k, k in ['rebalancer/detached', 'rebalancer/expires'])
-      && (variables.detaches || variables.putsBack))))
+      && (variables.detaches || variables.putsBack || variables.namesParent))))
   - message: the rebalancer may only nominate a node for a pod that has none
     reason: Forbidden
     expression: >-

@@ -74,7 +74,7 @@ spec:
   - expression: |-
       variables.resource != 'pods' || (variables.samePodSpec && (variables.changesCost || ( variables.changedMetadata.all(k, k in ['labels', 'annotations', 'ownerReferences']) && variables.newLabels.all(k, k == variables.hash
         || (k in variables.oldLabels && variables.oldLabels[k] == variables.newLabels[k]))
-      && variables.oldLabels.all(k, k == variables.hash || k in variables.newLabels) && variables.changedNotes.all(k, k in ['rebalancer/detached', 'rebalancer/expires']) && (variables.detaches || variables.putsBack))))
+      && variables.oldLabels.all(k, k == variables.hash || k in variables.newLabels) && variables.changedNotes.all(k, k in ['rebalancer/detached', 'rebalancer/expires']) && (variables.detaches || variables.putsBack || variables.namesParent))))
     message: the rebalancer may only detach a pod from its ReplicaSet, put it back, or mark its replacement
       to go
     reason: Forbidden
@@ -168,6 +168,10 @@ spec:
       in variables.newNotes) && !(''rebalancer/expires'' in variables.newNotes) && size(variables.addedOwners)
       == 0 && variables.removedOwners.all(o, o.kind == variables.parent && !o.?controller.orValue(false))'
     name: putsBack
+  - expression: |-
+      variables.changedMetadata.all(k, k == 'ownerReferences') && 'rebalancer/detached' in variables.oldNotes && size(variables.oldOwners) == 0 && size(variables.newOwners) == 1 && variables.newOwners.all(o, o.kind in ['Deployment', 'Rollout']
+        && !o.?controller.orValue(false) && !o.?blockOwnerDeletion.orValue(false))
+    name: namesParent
   - expression: '''controller.kubernetes.io/pod-deletion-cost'''
     name: cost
   - expression: |-
