@@ -10,6 +10,10 @@ from rebalancer.policy.schema import Limits
 SETTLE = 5.0  # seconds for which every new pod is Ready before it is relied on
 SOAKING_FACTOR = 3  # times `inFlight` moves may be under way, with those whose new pod is Ready
 
+# A run's moves end at different times, so it waits for only this share of a plan's pause between
+# waves. The figure was fitted to simulated runs that spread pods.
+_STAGGER = 0.8
+
 # Seconds.
 _QUICKEST_START, _USUAL_START = 2.0, 30.0
 _LONGEST_START = 600  # a pod that took longer has been unready since
@@ -58,7 +62,7 @@ class Duration:
         self._busy_until.update((workload, end) for end, workload in sorted(ends))
         self._end = max(self._end, max(ends)[0])
         if len(wave) < self._in_flight:  # all that is left waits for one of these to end
-            self._clock = max(self._clock, min(ends)[0])
+            self._clock += _STAGGER * max(0, min(ends)[0] - self._clock)
 
     def _add(self, one: UnderWay) -> float:
         """Returns when the move ends."""
