@@ -389,9 +389,15 @@ def test_selector_keeps_pods_in_their_pool(w):
     assert [target[0] for _, _, target in settle(w).moves] == ["a"]
 
 
+def stopped_after_three_moves(w):
+    run = run_once(w, {"limits": {"inFlight": 1}}, waves=1)  # one starts while two soak
+    assert [source for _, source, _ in run.moves] == ["n1", "n1", "n2"]
+    return run
+
+
 def test_run_cut_short_is_finished_by_the_next(w):
     three_idle_nodes(w)
-    first = run_once(w, {"limits": {"inFlight": 1}}, waves=3)
+    first = stopped_after_three_moves(w)
     assert first.held == ["n1", "n2"]
     second = first.later(minutes=2)
     assert [source for _, source, _ in second.moves] == ["n2"] * 2 + ["n3"] * 4
@@ -410,7 +416,7 @@ def test_hold_is_kept_then_released_and_packing_backs_off(w):
 
 def test_begun_node_is_released_when_it_can_no_longer_be_freed(w):
     three_idle_nodes(w)
-    first = run_once(w, {"limits": {"inFlight": 1}}, waves=3)
+    first = stopped_after_three_moves(w)
     second = first.later(minutes=2, policy={"protections": {"minReplicas": 2}})
     assert (second.moves, second.held) == ([], ["n1"])
 
