@@ -334,8 +334,11 @@ class Simulation:
     def _swap(self, old: Pod, new: Pod | None, leaves: Presence | None = None) -> None:
         workload, index, readings = self.workloads.of(old), self.table.index, self.readings
         source, target = index.get(old.node), index.get(new.node) if new else None
-        if old in workload.pods:
+        try:
             workload.pods.remove(old)
+        except ValueError:
+            pass  # it is finished or being deleted
+        else:
             self._count(workload, old, source, -1)
         if readings and new and source is not None and target is not None:
             readings.shift(old, new, readings.weight(old))

@@ -27,9 +27,9 @@ _MASKS_REMEMBERED = 64
 _LONG_LIST = 150
 
 
-def remembered(known: dict[bytes, T], nodes: Mask, work_out: Callable[[], T]) -> T:
-    """For what depends on a set of nodes alone, since the same few sets keep coming back."""
-    if (found := known.get(key := nodes.tobytes())) is None:
+def remembered(known: dict[bytes, T], by_node: Mask | Points, work_out: Callable[[], T]) -> T:
+    """For what depends on that array alone, since the same few keep coming back."""
+    if (found := known.get(key := by_node.tobytes())) is None:
         if len(known) >= _MASKS_REMEMBERED:
             known.clear()
         found = known[key] = work_out()
@@ -38,8 +38,10 @@ def remembered(known: dict[bytes, T], nodes: Mask, work_out: Callable[[], T]) ->
 
 def holding(homes: list[int] | Ints, pods: int, count: int) -> Mask:
     """Of `count` nodes, those that are among `homes` at least this many times."""
+    if pods > 1:
+        return np.bincount(homes, minlength=count) >= pods
     mask = np.zeros(count, np.bool_)
-    mask.put(homes if pods == 1 else (np.bincount(homes) >= pods).nonzero()[0], True)
+    mask[homes] = True
     return mask
 
 
@@ -52,14 +54,25 @@ def without(homes: Ints, node: int) -> Ints:
 
 def take_out(homes: "array[int]", node: int) -> None:
     """The same, in place. `array.remove` makes an object of each entry that it passes."""
-    if len(homes) < _LONG_LIST:
+    if homes[-1] == node:  # it was only just put there
+        homes.pop()
+    elif len(homes) < _LONG_LIST:
         homes.remove(node)
     else:
         del homes[(np.frombuffer(homes, np.int64) == node).argmax()]
 
 
 def least(values: NDArray[Any], nodes: Mask) -> int:
-    return int(values.take(nodes.nonzero()[0]).min())
+    return lowest(values.take(nodes.nonzero()[0]))
+
+
+def lowest(values: NDArray[Any]) -> int:
+    """Three times as quick as `min`, on arrays of a cluster's size. So is `highest`."""
+    return int(values.item(values.argmin()))
+
+
+def highest(values: NDArray[Any]) -> int:
+    return int(values.item(values.argmax()))
 
 
 @dataclass(frozen=True, slots=True)

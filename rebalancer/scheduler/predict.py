@@ -141,12 +141,14 @@ class Prediction:
         """The lowest total that can win."""
         if not self.sampled:
             return int(totals.max(initial=-1))
-        return worst_best(totals.take(self._rings), self._scheduler.sample) - _SAMPLING_MARGIN
+        ring, size = self._rings, self._scheduler.sample
+        lowest = remembered(self._bars, totals, lambda: worst_best(totals.take(ring), size))
+        return lowest - _SAMPLING_MARGIN
 
     def likely(self, avoided: Mask, margin: int = 0) -> Mask:
         """The nodes that it may land on, were scores up to `margin` points off."""
         totals = self.totals(avoided)
-        return totals >= max(remembered(self._bars, avoided, lambda: self.bar(totals)) - margin, 0)
+        return totals >= max(self.bar(totals) - margin, 0)
 
     def draw(self, avoided: Mask, turn: int) -> int:
         """One likely node. Over many turns a large cluster is sampled as the scheduler would."""

@@ -5,7 +5,7 @@ from itertools import zip_longest
 import numpy as np
 
 from rebalancer.cluster.podspec import ZONE
-from rebalancer.scheduler.nodes import Ints, Mask, NodeTable, Points
+from rebalancer.scheduler.nodes import Ints, Mask, NodeTable, Points, lowest
 
 _ALWAYS_SCORED = 100
 
@@ -38,7 +38,7 @@ def worst_best(scores: Points, size: int) -> int:
     while span < size:
         step = min(span, size - span)
         best, span = np.maximum(best[:-step], best[step:]), span + step
-    return int(best.min())
+    return lowest(best)
 
 
 def fewest_in_a_run(marked: Mask, size: int) -> int:

@@ -9,7 +9,7 @@ from rebalancer.cluster.podspec import PodSpec
 from rebalancer.policy.schema import Scoring
 from rebalancer.scheduler.affinity import affinity_score
 from rebalancer.scheduler.load_scores import LoadScores
-from rebalancer.scheduler.nodes import Ints, Mask, NodeTable, Points
+from rebalancer.scheduler.nodes import Ints, Mask, NodeTable, Points, highest
 from rebalancer.scheduler.replacement import Replacement
 from rebalancer.scheduler.spread import spread_score
 from rebalancer.scheduler.state import ClusterState
@@ -20,7 +20,7 @@ _SMALLEST_IMAGE, _LARGEST_IMAGE = 23 * 2**20, 1000 * 2**20
 
 def taint_score(counts: Points) -> Points | None:
     """`counts` are each node's soft taints that the pod does not tolerate."""
-    most = int(counts.max())
+    most = highest(counts)
     return 100 - 100 * counts // most if most else None
 
 

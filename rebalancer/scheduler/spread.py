@@ -7,10 +7,10 @@ from functools import reduce
 import numpy as np
 
 from rebalancer.cluster.podspec import HOSTNAME, ZONE, SpreadConstraint
-from rebalancer.cluster.selectors import Selector, matches
+from rebalancer.cluster.selectors import matches
 from rebalancer.scheduler.admission import label_key_requirements
 from rebalancer.scheduler.census import Presence
-from rebalancer.scheduler.nodes import Floats, Ints, Mask, Points, Topology
+from rebalancer.scheduler.nodes import Floats, Ints, Mask, Points, Topology, highest, lowest
 from rebalancer.scheduler.replacement import Replacement
 from rebalancer.scheduler.state import ClusterState
 
@@ -33,7 +33,9 @@ class Spread:
     counts_itself: bool
 
     def tally(self) -> Ints:
-        return self.topology.tally(self.pods.compress(self.eligible.take(self.pods)))
+        pods, eligible = self.pods, self.eligible
+        everywhere = np.count_nonzero(eligible) == len(eligible)
+        return self.topology.tally(pods if everywhere else pods.compress(eligible.take(pods)))
 
     def domains(self, within: Mask | None = None) -> Mask:
         """By domain: whether it has an eligible node."""
@@ -41,7 +43,7 @@ class Spread:
 
     def floor(self, counts: Ints) -> int:
         """The smallest of the domains' counts, as the filter takes it."""
-        return int(counts.min()) if len(counts) >= self.constraint.min_domains else 0
+        return lowest(counts) if len(counts) >= self.constraint.min_domains else 0
 
     def excess(self, within: Mask | None = None) -> Ints:
         """By domain: how many pods are beyond `maxSkew`."""
@@ -60,9 +62,9 @@ class Spread:
         counts = tally[domains]
         limit = (floor := self.floor(counts)) + self.constraint.max_skew
         change = (tally >= limit).astype(np.int64)
-        lowest = domains & (tally == floor)
-        if len(counts) >= self.constraint.min_domains and np.count_nonzero(lowest) == 1:
-            change[lowest] = -np.count_nonzero(counts > limit)  # it lifts the floor for them all
+        emptiest = domains & (tally == floor)
+        if len(counts) >= self.constraint.min_domains and np.count_nonzero(emptiest) == 1:
+            change[emptiest] = -np.count_nonzero(counts > limit)  # it lifts the floor for them all
         return change.take(self.topology.domain) * (self.eligible & self.counts_itself)
 
 
@@ -119,10 +121,10 @@ def spread_score(state: ClusterState, pod: Replacement, feasible: Mask) -> Point
         return None
     raw = reduce(np.add, [_crowding(spread, ranked, count) for spread in spreads])
     rounded = (raw + 0.5).astype(np.int32) * ranked
-    if not (most := int(rounded.max())):
+    if not (most := highest(rounded)):
         return ranked * np.int16(100)
     below = (most - rounded) * ranked
-    score: Points = (100 * (below + (most - int(below.max()))) // most).astype(np.int16)
+    score: Points = (100 * (below + (most - highest(below))) // most).astype(np.int16)
     return score if ranked is feasible else score * ranked
 
 
@@ -140,10 +142,7 @@ def _crowding(spread: Spread, ranked: Mask, count: int) -> Floats:
 
 
 def _defaults(state: ClusterState, pod: Replacement) -> list[Spread]:
-    selector: Selector = pod.owner_selector
-    for service in state.services.matching(pod.namespace, pod.labels) if state.services else ():
-        selector += service
-    if not selector:
+    if not (selector := state.default_selector(pod)):
         return []
     pods = state.census.nodes(pod.namespace, selector, Presence.DETACHED)
     eligible = state.table.affine(pod.spec)

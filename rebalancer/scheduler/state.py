@@ -16,6 +16,7 @@ from rebalancer.cluster.selectors import Selector, SelectorIndex, equalities
 from rebalancer.cluster.snapshot import Key, Snapshot
 from rebalancer.scheduler.census import Census, Presence
 from rebalancer.scheduler.nodes import Ints, NodeTable, take_out
+from rebalancer.scheduler.replacement import Replacement
 
 LATEST_VERSION = (1, 34)  # assumed where the server's is unknown
 # Far above any real node, and low enough that sums and percentages stay within int64.
@@ -67,6 +68,7 @@ class ClusterState:
         self.claims_on: list[Counter[Key]] = [Counter() for _ in table.names]
         self.census = Census(snapshot.namespaces, {key[0] for key in snapshot.pods})
         self._vectors: dict[object, Ints] = {}
+        self._default_selectors: dict[Replacement, Selector] = {}
         self._entries: dict[tuple[int, int, int, str], _Entry] = {}
         self._load(snapshot.pods.values() if pods is None else pods)
 
@@ -145,6 +147,13 @@ class ClusterState:
             if selector := equalities(service.spec.selector):
                 index.add(service.namespace, selector, selector)
         return index
+
+    def default_selector(self, pod: Replacement) -> Selector:
+        """The pods that the scheduler spreads it from, if it has no constraints of its own."""
+        if (selector := self._default_selectors.get(pod)) is None:
+            services = self.services.matching(pod.namespace, pod.labels)
+            selector = self._default_selectors[pod] = sum(services, pod.owner_selector)
+        return selector
 
     @cached_property
     def nominated(self) -> list[tuple[Pod, int]]:

@@ -40,3 +40,34 @@ def test_replicas_that_fail_do_not_hold_back_those_that_want_other_nodes(seed):
     thorough = planner.predict()
     assert quick.moves == thorough.moves
     assert {r.pod for r in quick.refusals} == {r.pod for r in thorough.refusals}
+
+
+def loaded(cores):
+    w, names = World(NOW), [f"n{number:03}" for number in range(len(cores))]
+    for number, name in enumerate(names):
+        w.node(name, cpu=16, memory=64, zone="abc"[number % 3])
+        w.pod(f"fixed-{name}", name, cpu=cores[number], memory=4 * cores[number])
+    return w, names
+
+
+def apart(w):
+    return make_plan(w.snapshot(), Policy(), w.now, Request(only=frozenset({Goal.APART})))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_long_line_of_replicas_shares_the_taints_that_spread_it_fully(seed):
+    random = Random(seed)
+    w, names = loaded([random.randrange(4, 33) / 4 for _ in range(300)])
+    w.deployment("web", random.choices(names[:40], k=200), cpu=0.1)
+    w.deployment("api", random.choices(names, k=480), cpu=0.1)
+    plan = apart(w)
+    assert plan.refusals == []
+    assert sum(len(move.steer) for move in plan.moves) < 5 * len(plan.moves)
+
+
+def test_one_crowded_replica_is_not_worth_many_taints():
+    w, names = loaded([1] * 150 + [12] * 150)
+    w.deployment("web", names[:150] + names[:1], cpu=0.1)
+    plan = apart(w)
+    assert plan.moves == []
+    assert {refusal.reason for refusal in plan.refusals} == {"bad-landing"}

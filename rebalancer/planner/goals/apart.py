@@ -81,15 +81,19 @@ class ReplicasApart(PerPodGoal):
         )
         if self.facts.pool_of[source].mode is Mode.REPAIR and not 1 < together == replicas:
             return None
-        wanted = cost.better(points) & cost.better(cost.crowding)
-        wanted &= self.mover.targets(cost) & cost.eligible & ~self._still_emptied
-        if together < replicas:
-            wanted &= ~self._awaiting_window
+        wanted = cost.better(points) & self.mover.targets(cost) & cost.eligible
+        if points is not cost.crowding:
+            wanted &= cost.better(cost.crowding)
+        wanted &= ~self._still_emptied if together == replicas else self._not_to_be_freed
         if not np.count_nonzero(wanted) or is_skewed_by_jobs(cost, broken, lambda s: s.crowds):
             return None
         problem = f"{together} of its {replicas} replicas share the node"
         problem += f"; the aim is at most {cost.share} a node"
         return Complaint(broken[0].text or problem, wanted)
+
+    @cached_property
+    def _not_to_be_freed(self) -> Mask:
+        return ~(self._still_emptied | self._awaiting_window)
 
     @cached_property
     def _still_emptied(self) -> Mask:

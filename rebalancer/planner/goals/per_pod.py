@@ -79,6 +79,7 @@ class PerPodGoal(Goal):
         costs = self._disruptions
         costs |= {pod: disruption(pod, workload) for pod in pods if pod not in costs}
         pods.sort(key=lambda pod: (pod.uid in arrivals, -together[pod.node], costs[pod]))
+        line = len(pods) + len(sim.progress.left.get(workload.id, ()))
         in_vain: list[tuple[Mask, Blocked]] = []
         no_place: dict[Hashable, tuple[str, Blocked]] = {}  # for like pods
         for pod in pods:
@@ -96,7 +97,7 @@ class PerPodGoal(Goal):
             result: Eligibility | Proposal | Blocked | Wait
             result = complaint.blocked or self.gate.now(pod)
             if isinstance(result, Eligibility):
-                result = self._place(result, cost, complaint, in_vain)
+                result = self._place(result, cost, complaint, in_vain, line)
                 if isinstance(result, Blocked):
                     no_place[like] = (complaint.problem, result)
             if isinstance(result, Proposal):
@@ -114,6 +115,7 @@ class PerPodGoal(Goal):
         cost: PlacementCost,
         complaint: Complaint,
         in_vain: list[tuple[Mask, Blocked]],
+        line: int,
     ) -> Proposal | Blocked | Wait:
         """`in_vain` has the nodes that its replicas have wanted and missed since one last moved."""
         wanted, imprecise = complaint.wanted, not self.placer.is_precise()
@@ -121,7 +123,7 @@ class PerPodGoal(Goal):
             alike = (why for was, why in reversed(in_vain) if not np.count_nonzero(wanted & ~was))
             if known := next(islice(alike, self.replicas_in_vain - 1, None), None):
                 return known
-        result = self.placer.place(eligible, cost, wanted, complaint.problem)
+        result = self.placer.place(eligible, cost, wanted, complaint.problem, line=line)
         if imprecise and isinstance(result, Blocked) and result.reason is Reason.BAD_LANDING:
             in_vain.append((wanted, result))
         return result

@@ -47,15 +47,19 @@ class Placer:
         wanted: Mask,
         why: str,
         ideal: Ideal | None = None,
+        line: int = 1,
     ) -> Proposal | Blocked | Wait:
-        """`wanted` are the nodes that serve the goal. In a fork, no move has to wait."""
+        """`wanted` are the nodes that serve the goal. In a fork, no move has to wait.
+
+        It is one of a `line` of replicas that the goal moves one after another.
+        """
         sim, candidate, real = self._sim, eligible.candidate, not self._sim.forked
         acceptable = wanted & runnable(sim, cost.pod)
         if real and pins.is_key_taken(candidate):
             return Wait()
         prediction: Prediction | None = None
         misfit: Blocked | None = None
-        for way in self._ways(eligible, cost.eligible):
+        for way in self._ways(eligible, cost.eligible, line):
             unfit = misfit is not None and misfit.reason is Reason.NO_FIT
             if eligible.methods[0] is Method.SURGE is not way.method and not unfit:
                 continue  # a pod that can surge is evicted only if no node fits the surge
@@ -182,7 +186,7 @@ class Placer:
         tries = retries.tries_for(int(np.count_nonzero(eligible)), self._scheduler.sample)
         return tries if tries and self._methods.may_retry(candidate, tries) else 0
 
-    def _ways(self, eligible: Eligibility, nodes: Mask) -> Iterator[_Way]:
+    def _ways(self, eligible: Eligibility, nodes: Mask, line: int) -> Iterator[_Way]:
         motive = eligible.candidate.motive
         if pins.can_pin(eligible.candidate):
             yield from map(_Way, eligible.methods)
@@ -192,12 +196,15 @@ class Placer:
             # There are thousands of these moves, and only a rare sample calls for many taints.
             early = True
             yield _Way(eligible.methods[0], most_taints=taints.SOME_TAINTS)
-        most = taints.MOST_TAINTS if motive.worth_many_taints else taints.FEW_TAINTS
+        # Replicas shun the same nodes, so a long line of them shares the cost of its taints.
+        shared = min(max(taints.FEW_TAINTS, line), taints.MOST_TAINTS)
+        most = taints.MOST_TAINTS if motive.worth_many_taints else shared
+        with_retries = taints.MOST_TAINTS if motive.frees_node else shared
         if early and (tries := self.tries(eligible.candidate, nodes)):
-            yield _Way(Method.SURGE, tries)
+            yield _Way(Method.SURGE, tries, with_retries)
         yield from (_Way(method, most_taints=most) for method in eligible.methods)
         if not early and (tries := self.tries(eligible.candidate, nodes)):
-            yield _Way(Method.SURGE, tries)
+            yield _Way(Method.SURGE, tries, with_retries)
 
     def _tainted_for(self, candidate: Candidate, cost: PlacementCost, good: Mask) -> Mask:
         """The nodes that carry our taint for this move, before any steering."""
@@ -225,7 +232,7 @@ class Placer:
         if pins.can_pin(candidate):
             return self._pin(candidate, cost, prediction, good, tainted, ideal)
         if way.tries > 1:
-            return retries.retry(candidate, prediction, good, tainted, way.tries)
+            return retries.retry(candidate, prediction, good, tainted, way.tries, way.most_taints)
         steered = None
         if motive.worth_many_taints or not prediction.sampled:
             best = cost.best(ideal(good) if ideal else good)

@@ -4,7 +4,6 @@ import numpy as np
 
 from rebalancer.planner.eligibility.candidate import Candidate
 from rebalancer.planner.placement.proposal import Landing
-from rebalancer.planner.placement.taints import FEW_TAINTS, MOST_TAINTS
 from rebalancer.scheduler.nodes import Mask
 from rebalancer.scheduler.predict import Prediction, among
 
@@ -17,9 +16,9 @@ def tries_for(nodes: int, sample: int) -> int:
 
 
 def retry(
-    candidate: Candidate, prediction: Prediction, good: Mask, tainted: Mask, tries: int
+    candidate: Candidate, prediction: Prediction, good: Mask, tainted: Mask, tries: int, most: int
 ) -> Landing | None:
-    """Taints the bad nodes that outscore every good one, so that the best of all is good."""
+    """Taints up to `most` bad nodes that outscore every good one, so that the best is good."""
     sim, frees_node = candidate.sim, candidate.motive.frees_node
     taintable = sim.facts.taintable
 
@@ -31,7 +30,7 @@ def retry(
     if frees_node:
         tainted = (tainted | (sim.idle & taintable)) & (~good | sim.draining)
     if count := np.count_nonzero(rivals()):
-        if not prediction.steerable or count > (MOST_TAINTS if frees_node else FEW_TAINTS):
+        if not prediction.steerable or count > most:
             return None
         tainted = tainted | (rivals() & taintable)
         if np.count_nonzero(rivals()):

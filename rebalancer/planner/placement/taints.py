@@ -3,7 +3,7 @@
 import numpy as np
 
 from rebalancer.planner.simulation import Simulation
-from rebalancer.scheduler.nodes import Mask
+from rebalancer.scheduler.nodes import Mask, Points
 from rebalancer.scheduler.predict import Prediction, among
 
 # New taints for one move. The last two apply only where the scheduler samples.
@@ -47,22 +47,28 @@ def _steer(
     sim: Simulation, prediction: Prediction, good: Mask, tainted: Mask, most: int, margin: int
 ) -> Steered | None:
     """With at most `most` new taints, no bad node comes within `margin` points of winning."""
-    likely = prediction.likely(tainted, margin)
-    if not (count := np.count_nonzero(bad := likely & ~good)):
-        return tainted, prediction.likely(tainted) if margin else likely
+    bad = ~good
+
+    def contest(avoided: Mask) -> tuple[Points, int, Mask]:
+        """With no rival, the bar among the good nodes is the bar among them all."""
+        totals = prediction.totals(avoided)
+        bar = prediction.bar(among(good, totals))
+        return totals, bar, (totals >= max(bar - margin, 0)) & bad
+
+    totals, bar, rivals = contest(tainted)
+    if not np.count_nonzero(rivals):
+        return tainted, totals >= max(bar, 0)
     if not prediction.steerable:
         return None
-    trial, counted = tainted & (~good | sim.draining), ~(tainted | sim.idle)
-    if count > most and np.count_nonzero(bad & counted) > most and not (trial ^ tainted).any():
-        return None  # the first round would taint all of these, and more
+    trial, counted = tainted & (bad | sim.draining), ~(tainted | sim.idle)
+    changed = np.count_nonzero(trial ^ tainted)
     for _ in range(_ROUNDS):
-        totals = prediction.totals(trial)
-        bar = prediction.bar(among(good, totals))
-        rivals = (totals >= max(bar - margin, 0)) & ~good
+        if changed:
+            totals, bar, rivals = contest(trial)
         if bar < 0 or not np.count_nonzero(rivals):
-            return None if bar < 0 else (trial, prediction.likely(trial))
+            return None if bar < 0 else (trial, totals >= bar)
         fresh = rivals & ~trial & sim.facts.taintable
-        trial = trial | fresh
-        if not np.count_nonzero(fresh) or np.count_nonzero(trial & counted) > most:
+        trial, changed = trial | fresh, np.count_nonzero(fresh)
+        if not changed or np.count_nonzero(trial & counted) > most:
             return None
     return None
