@@ -25,6 +25,7 @@ class Flight:
         self.moves: dict[str, UnderWay] = {}  # by the old pod's uid
         self.arrivals: set[Pod] = set()
         self.unbound: dict[str, str] = {}  # pins that wait for their pods: old uid to key
+        self.evictions = 0  # that are charged to some PDB
         self._counts: dict[Hashable, int] = defaultdict(int)
 
     def __bool__(self) -> bool:
@@ -60,5 +61,6 @@ class Flight:
         counts[move.workload, move.method] += change
         counts[move.source] += change
         if one.budgets and move.method is Method.EVICT and one.old.ready:
+            self.evictions += change
             for budget in one.budgets:
                 counts[budget.namespace, budget.name] += change

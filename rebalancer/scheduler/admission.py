@@ -138,9 +138,7 @@ def _rebuild(template: PodSpec, pod: Pod, *, current: bool) -> PodSpec:
         for container in seen:
             if (origin := remaining.pop(container.name, None)) and not resized_by_vpa:
                 # A resize in place is lost with the pod; a webhook's change is not. Allow for both.
-                mine, theirs = origin.resources, container.resources
-                requests = larger_of(mine.limits | mine.requests, theirs.requests)
-                resources = Resources(requests, larger_of(mine.limits, theirs.limits))
+                resources = _larger(origin.resources, container.resources)
                 container = container if current else _defaulted(origin, template.host_network)
                 container = replace(container, resources=resources)
             result.append(container)
@@ -168,6 +166,13 @@ def _rebuild(template: PodSpec, pod: Pod, *, current: bool) -> PodSpec:
     if template.scheduler_name != "default-scheduler":
         spec.scheduler_name = template.scheduler_name
     return spec
+
+
+def _larger(template: Resources, live: Resources) -> Resources:
+    requests = template.limits | template.requests
+    if requests == live.requests and template.limits == live.limits:
+        return live
+    return Resources(larger_of(requests, live.requests), larger_of(template.limits, live.limits))
 
 
 def _defaulted(container: Container, host_network: bool) -> Container:

@@ -144,6 +144,10 @@ class NodeTable:
             mask = self._masks[key] = build()
         return mask
 
+    def shared(self, mask: Mask) -> Mask:
+        """One copy of all equal masks, so that its id can be a key."""
+        return self._masks.setdefault(mask.tobytes(), mask)
+
     def topology(self, key: str) -> Topology:
         if (found := self._topologies.get(key)) is None:
             numbers: dict[str | None, int] = {None: 0}

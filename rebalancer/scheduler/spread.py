@@ -1,16 +1,26 @@
 """PodTopologySpread: its filter, its score, and how far pods are beyond a constraint."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import reduce
 
 import numpy as np
+from msgspec import Struct
 
 from rebalancer.cluster.podspec import HOSTNAME, ZONE, SpreadConstraint
-from rebalancer.cluster.selectors import matches
+from rebalancer.cluster.selectors import Selector, matches
 from rebalancer.scheduler.admission import label_key_requirements
 from rebalancer.scheduler.census import Presence
-from rebalancer.scheduler.nodes import Floats, Ints, Mask, Points, Topology, highest, lowest
+from rebalancer.scheduler.nodes import (
+    Floats,
+    Ints,
+    Mask,
+    NodeTable,
+    Points,
+    Topology,
+    highest,
+    lowest,
+)
 from rebalancer.scheduler.replacement import Replacement
 from rebalancer.scheduler.state import ClusterState
 
@@ -22,8 +32,7 @@ _WIDEST_SKEW = 10**6  # a wider one scores the same, and would overflow
 _NO_NODES: Ints = np.zeros(0, np.int64)
 
 
-@dataclass(frozen=True, slots=True)
-class Spread:
+class Spread(Struct, frozen=True, gc=False):
     """One constraint, with the pods that it counts."""
 
     constraint: SpreadConstraint
@@ -69,11 +78,29 @@ class Spread:
 
 
 def declared(state: ClusterState, pod: Replacement, up_to: Presence, *, hard: bool) -> list[Spread]:
+    if not pod.spec.topology_spread_constraints:
+        return []
+    key = (id(pod.spec), id(pod.labels), hard)
+    if (known := state.spread_rules.get(key)) is None:
+        known = state.spread_rules[key] = (pod, list(_rules(state.table, pod, hard=hard)))
+    return [
+        Spread(
+            rule.constraint,
+            rule.topology,
+            rule.eligible,
+            state.census.nodes(pod.namespace, selector, up_to) if selector else _NO_NODES,
+            rule.counts_itself,
+        )
+        for rule, selector in known[1]
+    ]
+
+
+def _rules(table: NodeTable, pod: Replacement, *, hard: bool) -> Iterator[tuple[Spread, Selector]]:
+    """Each with no pods yet, and with what selects them."""
     constraints = [c for c in pod.spec.topology_spread_constraints if c.hard == hard]
-    labelled = state.table.everywhere
+    labelled = table.everywhere
     for constraint in constraints:
-        labelled = labelled & state.table.topology(constraint.topology_key).labelled
-    spreads = []
+        labelled = labelled & table.topology(constraint.topology_key).labelled
     for constraint in constraints:
         selector = None
         if constraint.label_selector:
@@ -81,19 +108,15 @@ def declared(state: ClusterState, pod: Replacement, up_to: Presence, *, hard: bo
             selector += label_key_requirements(pod.labels, constraint.match_label_keys)
         eligible = labelled
         if constraint.node_affinity_policy == "Honor":
-            eligible = eligible & state.table.affine(pod.spec)
+            eligible = eligible & table.affine(pod.spec)
         if constraint.node_taints_policy == "Honor":
-            eligible = eligible & state.table.tolerable(pod.spec.tolerations)
-        spreads.append(
-            Spread(
-                constraint,
-                state.table.topology(constraint.topology_key),
-                eligible,
-                state.census.nodes(pod.namespace, selector, up_to) if selector else _NO_NODES,
-                selector is not None and matches(selector, pod.labels),
-            )
+            eligible = eligible & table.tolerable(pod.spec.tolerations)
+        counts_itself = selector is not None and matches(selector, pod.labels)
+        topology = table.topology(constraint.topology_key)
+        yield (
+            Spread(constraint, topology, table.shared(eligible), _NO_NODES, counts_itself),
+            selector or (),
         )
-    return spreads
 
 
 def within_skew(state: ClusterState, pod: Replacement) -> Mask | None:

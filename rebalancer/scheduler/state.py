@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -68,16 +69,21 @@ class ClusterState:
         self.claims_on: list[Counter[Key]] = [Counter() for _ in table.names]
         self.census = Census(snapshot.namespaces, {key[0] for key in snapshot.pods})
         self._vectors: dict[object, Ints] = {}
+        self._vectors_by_id: dict[int, tuple[Ints, Amounts]] = {}  # which keeps the id its own
+        self.spread_rules: dict[object, Any] = {}  # kept here by `spread.declared`
         self._default_selectors: dict[Replacement, Selector] = {}
         self._entries: dict[tuple[int, int, int, str], _Entry] = {}
         self._load(snapshot.pods.values() if pods is None else pods)
 
     def vector(self, requests: Amounts) -> Ints:
         """One pod's requests, by row. Resources that no node offers are left out."""
+        if (known := self._vectors_by_id.get(id(requests))) is not None:
+            return known[0]
         key = tuple(requests.items())
         if (vector := self._vectors.get(key)) is None:
             sizes = [1 if r == PODS else min(requests.get(r, 0), _LARGEST) for r in self.resources]
             vector = self._vectors[key] = np.array(sizes, np.int64)
+        self._vectors_by_id[id(requests)] = (vector, requests)
         return vector
 
     def footprint(self, pod: Pod) -> Ints:
@@ -100,7 +106,7 @@ class ClusterState:
             self._columns[node] += entry.twice
             self.residents[node][pod] = None
         else:
-            self._held[:, node] += entry.footprint
+            self._held_columns[node] += entry.footprint
         self.changed.append(node)
         for listed in entry.lists[presence] or self._lists(entry, presence):
             listed.append(node)
@@ -113,7 +119,7 @@ class ClusterState:
             self._columns[node] -= entry.twice
             del self.residents[node][pod]
         else:
-            self._held[:, node] -= entry.footprint
+            self._held_columns[node] -= entry.footprint
         self.changed.append(node)
         for listed in entry.lists[presence] or self._lists(entry, presence):
             take_out(listed, node)
@@ -126,7 +132,7 @@ class ClusterState:
             self.remove(pod, node)
         else:
             del self.residents[node][pod]
-            self._staying[:, node] -= self._relist(pod, node, _STAYING, presence)
+            self._staying_columns[node] -= self._relist(pod, node, _STAYING, presence)
 
     @contextmanager
     def vacating(self, pod: Pod, node: int, presence: Presence | None) -> Iterator[None]:
@@ -138,7 +144,7 @@ class ClusterState:
                 self.add(pod, node)
             else:
                 self.residents[node][pod] = None
-                self._staying[:, node] += self._relist(pod, node, presence, _STAYING)
+                self._staying_columns[node] += self._relist(pod, node, presence, _STAYING)
 
     @cached_property
     def services(self) -> SelectorIndex[Selector]:
@@ -239,7 +245,9 @@ class ClusterState:
                 self._attach(pod, node, 1)
         both = np.zeros((2 * (len(self.resources) + 2), self.table.count), np.int64)
         self._held, self._staying = np.split(both, 2)
+        # To take a column anew for each change costs as much as the change.
         self._columns = list(both.T)
+        self._held_columns, self._staying_columns = list(self._held.T), list(self._staying.T)
         if nodes:
             at, runs = np.array(nodes), np.diff([*starts, len(nodes)])
             for total, sizes in zip(self._staying, np.array(footprints).T, strict=True):

@@ -84,11 +84,11 @@ class Methods:
             and budgets.no_quota(candidate, in_flight=True)
         ):
             return True
-        return pod.ready and any(
-            charged and budgets.spare(budget, workload) - charged < (method is Method.EVICT)
-            for budget in self._facts.budgets(pod)
-            for charged in [flight.charged_to(budget)]
-        )
+        for budget in self._facts.budgets(pod) if pod.ready and flight.evictions else ():
+            charged = flight.charged_to(budget)
+            if charged and budgets.spare(budget, workload) - charged < (method is Method.EVICT):
+                return True
+        return False
 
     def may_retry(self, candidate: Candidate, tries: int) -> bool:
         """Whether it may surge, and have new pods that land badly evicted before they are Ready."""

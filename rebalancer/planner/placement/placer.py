@@ -238,6 +238,8 @@ class Placer:
             best = cost.best(ideal(good) if ideal else good)
             steered = taints.steer_to_best(sim, prediction, best, good, tainted)
         most = way.most_taints if prediction.sampled else taints.MOST_TAINTS
+        if not steered and np.count_nonzero(good & sim.to_free):  # there it would move again
+            steered = taints.steer_to_good(sim, prediction, good & ~sim.to_free, tainted, most)
         if not (steered := steered or taints.steer_to_good(sim, prediction, good, tainted, most)):
             return None
         return Landing(prediction.draw(steered[0], sim.progress.moves[()]), steered[1], steered[0])

@@ -79,7 +79,7 @@ class Consolidation(Goal):
             if sim.flight:
                 self.waiting = True
                 return
-            self._choose()
+            self._catch_up()
         choice = self._choice
         assert choice
         pending: list[Pod] = []  # the pods still to leave the nodes that are begun
@@ -125,6 +125,16 @@ class Consolidation(Goal):
         moves = self.sim.progress.moves
         return moves[()] - moves[self.motive.name,]
 
+    def _catch_up(self) -> None:
+        """After other goals' moves. A large choice that is not yet begun mostly still holds."""
+        sim, choice = self.sim, self._choice
+        settled = sim.progress.to_free and sim.reserved_by == self.motive.name
+        if settled and choice and not choice.accepted and choice.selection.catch_up():
+            self._chosen_after = self._other_moves
+            self._adopt(choice.selection, set())
+        else:
+            self._choose()
+
     def _choose(self) -> None:
         self._chosen_after = self._other_moves
         for _ in range(_MOST_CHOICES):
@@ -156,8 +166,11 @@ class Consolidation(Goal):
             if not (waits or self.facts.snapshot.paused or needs_no_move(sim, node)):
                 sim.release(node)
         sim.set_phase(chosen & ~sim.draining, Phase.CANDIDATE)
-        sim.reserve(selection.targets, by=self.motive.name)
-        self._choice = Emptying(selection, accepted & set(selection.order))
+        return self._adopt(selection, accepted & set(selection.order))
+
+    def _adopt(self, selection: Selection, accepted: set[int]) -> Emptying:
+        self.sim.reserve(selection.targets, by=self.motive.name)
+        self._choice = Emptying(selection, accepted)
         return self._choice
 
     def _passes(self, choice: Emptying) -> bool:

@@ -128,6 +128,25 @@ class Packing:
         spare = now.spare_nodes[self.problem.groups[node]]
         return bool(spare > 0 and self._holds(room, node))
 
+    def mend(self, free: Ints, slack: Floats, gone: list[Pod]) -> bool:
+        """Fits the reservations to the room that others' moves have left. If not, it is spoilt."""
+        now, problem = self._now, self.problem
+        now.free += free - problem.free
+        now.slack += slack - problem.slack
+        now.left = (now.free[:2] * self._per_unit[:2]).min(axis=0)
+        problem.free, problem.slack = free, slack
+        for pod in gone:
+            self._reserve(next(i for i in now.guests[now.targets[pod]] if i.pod is pod), None)
+        least = np.minimum(free, 0)  # a node may have been overcommitted before
+        for node in np.flatnonzero((now.free < least).any(axis=0)).tolist():
+            while (now.free[:, node] < least[:, node]).any():
+                item = min(now.guests[node], key=lambda guest: self._shape(guest.size).worth)
+                self._reserve(item, None)
+                if (target := self._target(item, None, None)) in (-1, node):
+                    return False
+                self._reserve(item, target)
+        return self._under_ceiling([])
+
     def free_in_turn(self, nodes: list[int], hints: Hints = None) -> bool:
         """Frees as many as will go, in order. Returns whether the sums had allowed more."""
         shunned, shortfall = self._likely_to_go(nodes), False

@@ -64,7 +64,6 @@ class PlentyOfRoom:
         # By the ids of the pods' reach and allowed nodes: the rooms that are plenty, and the rest.
         self._rooms: dict[tuple[int, int], tuple[list[Room], list[Room]]] = {}
         self._aims: dict[tuple[int, int, int], dict[object, bool]] = {}
-        self._masks: dict[bytes, Mask] = {}  # one of each, so that its id can be a key
         self._tries: dict[tuple[Replacement, bool], int] = {}
 
     def has_room(self, pod: Pod) -> bool:
@@ -89,15 +88,14 @@ class PlentyOfRoom:
         """Without the spot nodes, which its replicas' moves may close to it."""
         if item.spot is None:
             return item.allowed
-        nodes = item.allowed & ~item.spot
-        return self._masks.setdefault(nodes.tobytes(), nodes)
+        return self._sim.table.shared(item.allowed & ~item.spot)
 
     def _kind(self, pod: Pod) -> tuple[Mask, Needs | None]:
         sim = self._sim
         if (kind := self._kinds.get(new := sim.replacement(pod))) is None:
             reach = eligible(sim.state, new)
             if new.spec.volumes:
-                reach = self._masks.setdefault(reach.tobytes(), reach)
+                reach = sim.table.shared(reach)
             needs = needs_of(sim, new, reach, len(sim.workloads.of(pod).pods))
             kind = self._kinds[new] = (reach, needs)
         return kind

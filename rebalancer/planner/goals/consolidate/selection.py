@@ -23,7 +23,7 @@ from rebalancer.planner.goals.step import Obstacle
 from rebalancer.planner.handover import is_emptied, is_handed_over, needs_no_move
 from rebalancer.planner.reasons import Blocked, Reason
 from rebalancer.policy.schema import Mode
-from rebalancer.scheduler.nodes import Mask
+from rebalancer.scheduler.nodes import Floats, Ints, Mask
 
 _WAITING_COUNTS_FOR = timedelta(minutes=15)  # a pod that has waited longer is not waiting for room
 _OUT_OF_SCOPE = Blocked(Reason.OUT_OF_SCOPE, "it is outside the scope")
@@ -50,12 +50,24 @@ class Selection:
         self._packing = Packing(self.problem)
         self.resumed = False  # it is the choice that this run has begun on
         self.order = self._choose(only)
+        self._tenants_then = {node: set(self.sim.state.residents[node]) for node in self.order}
         self.targets, self.displaced = self._packing.targets, self._packing.displaced
 
     @cached_property
     def guarded(self) -> Mask:
         """The nodes whose reservations matter. Other pods find room if theirs is taken."""
         return self._packing.awaiting_awkward_pods()
+
+    def catch_up(self) -> bool:
+        """Allows for other goals' moves, before any of its own. False if it must be made anew."""
+        sim, packing = self.sim, self._packing
+        if self.displaced or not sim.to_free[self.order].all():
+            return False
+        for node in self.order:
+            if not self._tenants_then[node].issuperset(sim.state.residents[node]):
+                return False
+        gone = [pod for pod in packing.targets if pod not in sim.reservations]
+        return packing.mend(*self._room(), gone)
 
     def tenants(self, node: int) -> list[Pod]:
         pods, named = self.sim.tenants(node), self._settings.resources
@@ -164,9 +176,8 @@ class Selection:
         if blocked := self._movers[0].gate.cannot_begin(moving):
             return Obstacle(None, blocked)
         if self.whole_nodes:
-            left = sim.state.staying[:, node] - sum(
-                sim.state.vector(pod.requests) for pod in pods if not self.stays_for_autoscaler(pod)
-            )
+            going = [sim.state.vector(p.requests) for p in pods if not self.stays_for_autoscaler(p)]
+            left = sim.state.staying[:, node] - np.add.reduce(going)
             amounts: Amounts = dict(zip(sim.state.resources, left.tolist(), strict=True))
             if why := node_blocker(sim.table.nodes[node], amounts):
                 return Obstacle(None, Blocked(Reason.AUTOSCALER, why))
@@ -215,6 +226,14 @@ class Selection:
                 return f"pod {pod.namespace}/{pod.name} is waiting for room"
         return ""
 
+    def _room(self) -> tuple[Ints, Floats]:
+        """By node: what is free, and what is left under the ceiling."""
+        state = self.sim.state
+        free = state.allocatable - state.staying
+        slack = np.maximum(free, 0).astype(np.float64)
+        slack[:2] = state.allocatable[:2] * (self._settings.ceiling / 100) - state.staying_scored
+        return free, slack
+
     def _problem(self) -> PackingProblem:
         sim, state, table = self.sim, self.sim.state, self.sim.table
         in_use = sim.occupants > 0
@@ -230,10 +249,7 @@ class Selection:
                 groups[members] = len(spare)
                 going = int((members & empty).sum())
                 spare.append(len(group.nodes) - (group.minimum + going) * self.whole_nodes)
-        free = state.allocatable - state.staying
-        slack = np.maximum(free, 0).astype(np.float64)
-        slack[:2] = state.allocatable[:2] * (self._settings.ceiling / 100) - state.staying_scored
-        weak = self._weak
+        (free, slack), weak = self._room(), self._weak
         return PackingProblem(
             capacity=state.allocatable,
             free=free,
