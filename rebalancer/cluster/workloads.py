@@ -67,6 +67,7 @@ class Workloads:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self._by_owner: dict[object, Workload] = {}
+        self._by_reference: dict[int, Workload] = {}  # by its id, since replicas mostly share one
         self._active: dict[str, int] = {}  # revisions in use, by their owner's uid
         revisions: list[Controller] = [*snapshot.replica_sets.values()]
         revisions += snapshot.replication_controllers.values()  # of DeploymentConfigs
@@ -91,9 +92,13 @@ class Workloads:
 
     def of(self, pod: Pod) -> Workload:
         owner = pod.owner
+        if (known := self._by_reference.get(id(owner))) and known.namespace == pod.namespace:
+            return known
         key = (pod.namespace, owner.uid, owner.name) if owner else (pod.namespace, pod.name)
         if (workload := self._by_owner.get(key)) is None:
             workload = self._by_owner[key] = self._trace(pod)
+            if owner:
+                self._by_reference[id(workload.reference)] = workload
         return workload
 
     def _trace(self, pod: Pod) -> Workload:

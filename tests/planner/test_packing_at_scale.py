@@ -1,5 +1,6 @@
 """Packing where most pods skip the rehearsal, the scheduler samples, and a choice is resumed."""
 
+import dataclasses
 from collections import Counter, defaultdict
 from random import Random
 
@@ -61,6 +62,14 @@ def fullness(snapshot):
     return max(used[resource] / room[resource] for resource in ("cpu", "memory"))
 
 
+def moved(snapshot, plan):
+    targets = {(move.namespace, move.pod): move.target for move in plan.moves}
+    pods = {
+        key: replace(pod, node=targets.get(key, pod.node)) for key, pod in snapshot.pods.items()
+    }
+    return dataclasses.replace(snapshot, pods=pods)
+
+
 def half_emptied(run):
     begun = {move.source for move in run.moves if move.why == "to free the node"}
     return begun & {pod.node for pod in run.snapshot.pods.values()}
@@ -79,6 +88,27 @@ def test_nodes_go_whole_up_to_the_ceiling_and_replicas_stay_apart(seed):
     for app, (zones, nodes) in zones_and_nodes(before).items():
         assert after[app][0] >= zones, app
         assert after[app][1] >= nodes, app
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("outside", [0, 120])
+def test_choice_allows_for_the_pods_that_a_hard_rule_moves_first(seed, outside):
+    """Those from `outside` add to the load of the nodes that were chosen to stay."""
+    random = Random(seed)
+    w = idle_world(random, 160)
+    names = [node["metadata"]["name"] for node in w.all("Node")]
+    for number in range(25):
+        w.deployment(f"pair{number}", [random.choice(names)] * 2, **avoids(f"pair{number}"))
+    w.node("barred", cpu=64, memory=64, pool="fixed", taints=["dedicated=db:NoSchedule"])
+    for number in range(outside):
+        w.deployment(f"stray{number}", ["barred"], cpu=0.2)
+    request = Request(only=frozenset({Goal.RULES, Goal.CONSOLIDATE}))
+    plan = make_plan(w.snapshot(), QUICKLY, w.now, request)
+    assert sum(move.goal == "rules" for move in plan.moves) == 25 + outside
+    assert not {move.target for move in plan.moves} & {hold.node for hold in plan.freed}
+    after = moved(w.snapshot(), plan)
+    assert not {pod.node for pod in after.pods.values()} & {hold.node for hold in plan.freed}
+    assert 0.78 < fullness(after) <= 0.85
 
 
 @pytest.mark.parametrize("seed", [52, 91, 160, 380, 417, 493])
