@@ -65,6 +65,15 @@ def test_long_line_of_replicas_shares_the_taints_that_spread_it_fully(seed):
     assert sum(len(move.steer) for move in plan.moves) < 5 * len(plan.moves)
 
 
+def test_slight_skew_over_zones_is_not_worth_many_taints():
+    w, names = loaded([1, 1, 12] * 30 + [15.95, 15.95, 12] * 70)
+    homes = names[0::3][:81] + names[1::3][:80] + names[2::3][:79]
+    w.deployment("web", homes, cpu=0.1, **spreads("web", ZONE, hard=False))
+    plan = apart(w)
+    assert plan.moves or plan.refusals
+    assert all(len(move.steer) <= 2 for move in plan.moves)
+
+
 def test_one_crowded_replica_is_not_worth_many_taints():
     w, names = loaded([1] * 150 + [12] * 150)
     w.deployment("web", names[:150] + names[:1], cpu=0.1)

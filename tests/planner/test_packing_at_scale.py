@@ -16,9 +16,10 @@ from rebalancer.policy.schema import Goal, Policy
 from testbed.messy import NOW
 from testbed.placement import avoids, spreads
 from testbed.simulation import play
-from testbed.world import ZONE, World
+from testbed.world import POOL, ZONE, World
 
 PACKING = Request(only=frozenset({Goal.CONSOLIDATE}))
+RULES_AND_PACKING = Request(only=frozenset({Goal.RULES, Goal.CONSOLIDATE}))
 # Few waves, so that the autoscaler's status is still fresh at the end.
 QUICKLY = replace(Policy(), limits=replace(Policy().limits, in_flight=60))
 
@@ -102,13 +103,46 @@ def test_choice_allows_for_the_pods_that_a_hard_rule_moves_first(seed, outside):
     w.node("barred", cpu=64, memory=64, pool="fixed", taints=["dedicated=db:NoSchedule"])
     for number in range(outside):
         w.deployment(f"stray{number}", ["barred"], cpu=0.2)
-    request = Request(only=frozenset({Goal.RULES, Goal.CONSOLIDATE}))
-    plan = make_plan(w.snapshot(), QUICKLY, w.now, request)
+    plan = make_plan(w.snapshot(), QUICKLY, w.now, RULES_AND_PACKING)
     assert sum(move.goal == "rules" for move in plan.moves) == 25 + outside
     assert not {move.target for move in plan.moves} & {hold.node for hold in plan.freed}
     after = moved(w.snapshot(), plan)
     assert not {pod.node for pod in after.pods.values()} & {hold.node for hold in plan.freed}
     assert 0.78 < fullness(after) <= 0.85
+
+
+def with_strays(strays):
+    """Forty nodes that are a third full, and others that a hard rule is about to empty."""
+    w, homes = World(NOW), [f"n{number:02}" for number in range(40)] * 30
+    lodgings = [f"s{number}" for number in range(strays)]
+    for number, name in enumerate(homes[:40] + lodgings):
+        w.node(name, cpu=16, memory=64, zone="abc"[number % 3])
+    Random(1).shuffle(homes)
+    for start in range(0, len(homes), 4):
+        w.deployment(f"app{start}", homes[start : start + 4], cpu=0.2, memory=0.2)
+    w.node("db", cpu=16, memory=64, pool="db", taints=["db=1:NoSchedule"])
+    tolerant = {"tolerations": [{"key": "db", "operator": "Exists"}]}
+    w.pod("anchor", "db", cpu=0.1, **tolerant)
+    w.statefulset("db", lodgings, cpu=0.1, nodeSelector={POOL: "db"}, **tolerant)
+    return w
+
+
+@pytest.mark.parametrize(("strays", "minimum", "kept"), [(2, 1, 18), (4, 22, 22)])
+def test_choice_does_not_count_on_a_node_that_a_hard_rule_has_emptied(strays, minimum, kept):
+    w = with_strays(strays)
+    w.autoscaler(default=minimum)
+    after = moved(w.snapshot(), make_plan(w.snapshot(), Policy(), w.now, RULES_AND_PACKING))
+    assert len({pod.node for pod in after.pods.values()} - {"db"}) == kept
+
+
+def test_no_hand_over_begins_once_a_hard_rule_has_used_up_the_cap():
+    w = with_strays(4)
+    w.nodes("h1", "h2", cpu=16, memory=64)
+    w.deployment("dns", ["h1", "h2"], namespace="kube-system", cpu=0.1)
+    w.autoscaler(default=1)
+    policy = replace(Policy(), limits=replace(Policy().limits, moves=4))
+    plan = make_plan(w.snapshot(), policy, w.now, RULES_AND_PACKING)
+    assert (len(plan.moves), plan.freed, plan.hand_overs) == (4, [], [])
 
 
 @pytest.mark.parametrize("seed", [52, 91, 160, 380, 417, 493])

@@ -50,7 +50,7 @@ class ReplicasApart(PerPodGoal):
         if not (shares_a_node or first.spec.affinity or first.spec.topology_spread_constraints):
             return []
         live, nodes = Replacement(first.namespace, first.labels, first.spec), sim.table.nowhere
-        kept = filters.eligible(state, live) & sim.facts.usable & ~sim.idle
+        kept = self._kept(live)
         if shares_a_node and self._settings.fair_share:
             share = fair_share(len(pods), kept)
             nodes = holding(sim.homes(workload), share + 1, sim.table.count)
@@ -62,6 +62,13 @@ class ReplicasApart(PerPodGoal):
         for rule in spread.declared(state, live, Presence.STAYING, hard=False):
             nodes = nodes | (rule.overfull(kept) & self._settings.soft_spread)
         return self.pods_on(nodes, workload)
+
+    def in_line(self, workload: Workload) -> int:
+        """Those beyond a fair share of their node."""
+        first = workload.pods[0]
+        kept = self._kept(Replacement(first.namespace, first.labels, first.spec))
+        beyond = np.bincount(self.sim.homes(workload)) - fair_share(len(workload.pods), kept)
+        return int(beyond[beyond > 0].sum())
 
     def likeness(self, pod: Pod, together: int) -> Hashable:
         if pod.spec.affinity or pod.spec.topology_spread_constraints:
@@ -90,6 +97,9 @@ class ReplicasApart(PerPodGoal):
         problem = f"{together} of its {replicas} replicas share the node"
         problem += f"; the aim is at most {cost.share} a node"
         return Complaint(broken[0].text or problem, wanted)
+
+    def _kept(self, pod: Replacement) -> Mask:
+        return filters.eligible(self.sim.state, pod) & self.facts.usable & ~self.sim.idle
 
     @cached_property
     def _not_to_be_freed(self) -> Mask:

@@ -36,6 +36,7 @@ class PerPodGoal(Goal):
     def __init__(self, mover: Mover) -> None:
         super().__init__(mover)
         self._queue: list[Workload] | None = None
+        self._lines: dict[Workload, int] = {}  # at their longest, for the sake of the last in line
         self._disruptions: dict[Pod, tuple[object, ...]] = {}
 
     @abstractmethod
@@ -49,6 +50,10 @@ class PerPodGoal(Goal):
     def likeness(self, pod: Pod, together: int) -> Hashable:
         """Equal for replicas that have the same complaint. `together` are on the pod's node."""
         return pod.node
+
+    def in_line(self, workload: Workload) -> int:
+        """How many of its replicas are known to need a move."""
+        return 1
 
     def reset(self) -> None:
         super().reset()
@@ -79,7 +84,7 @@ class PerPodGoal(Goal):
         costs = self._disruptions
         costs |= {pod: disruption(pod, workload) for pod in pods if pod not in costs}
         pods.sort(key=lambda pod: (pod.uid in arrivals, -together[pod.node], costs[pod]))
-        line = len(pods) + len(sim.progress.left.get(workload.id, ()))
+        line = self._lines[workload] = max(self._lines.get(workload, 1), self.in_line(workload))
         in_vain: list[tuple[Mask, Blocked]] = []
         no_place: dict[Hashable, tuple[str, Blocked]] = {}  # for like pods
         for pod in pods:

@@ -197,7 +197,7 @@ class Placer:
             early = True
             yield _Way(eligible.methods[0], most_taints=taints.SOME_TAINTS)
         # Replicas shun the same nodes, so a long line of them shares the cost of its taints.
-        shared = min(max(taints.FEW_TAINTS, line), taints.MOST_TAINTS)
+        shared = min(taints.FEW_TAINTS * line, taints.MOST_TAINTS)
         most = taints.MOST_TAINTS if motive.worth_many_taints else shared
         with_retries = taints.MOST_TAINTS if motive.frees_node else shared
         if early and (tries := self.tries(eligible.candidate, nodes)):

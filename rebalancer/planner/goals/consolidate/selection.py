@@ -50,6 +50,7 @@ class Selection:
         self._packing = Packing(self.problem)
         self.resumed = False  # it is the choice that this run has begun on
         self.order = self._choose(only)
+        self._empty_then = self._empty()
         self._tenants_then = {node: set(self.sim.state.residents[node]) for node in self.order}
         self.targets, self.displaced = self._packing.targets, self._packing.displaced
 
@@ -63,7 +64,11 @@ class Selection:
         sim, packing = self.sim, self._packing
         if self.displaced or not sim.to_free[self.order].all():
             return False
+        if (self._empty() & ~self._empty_then).any():
+            return False  # the ceiling and the pool's minimum counted on that node
         for node in self.order:
+            if needs_no_move(sim, node) and self._obstacle(node):
+                return False  # a cap may have been reached, which no later check of it would see
             if not self._tenants_then[node].issuperset(sim.state.residents[node]):
                 return False
         gone = [pod for pod in packing.targets if pod not in sim.reservations]
@@ -234,12 +239,16 @@ class Selection:
         slack[:2] = state.allocatable[:2] * (self._settings.ceiling / 100) - state.staying_scored
         return free, slack
 
-    def _problem(self) -> PackingProblem:
-        sim, state, table = self.sim, self.sim.state, self.sim.table
+    def _empty(self) -> Mask:
+        sim, state = self.sim, self.sim.state
         in_use = sim.occupants > 0
         if rows := [state.row[name] for name in self._settings.resources if name in state.row]:
             in_use = state.staying[rows].sum(axis=0) > 0
-        empty = ~in_use & ~sim.facts.in_mode[Mode.SPREAD]
+        return ~in_use & ~sim.facts.in_mode[Mode.SPREAD]
+
+    def _problem(self) -> PackingProblem:
+        sim, state, table = self.sim, self.sim.state, self.sim.table
+        empty = self._empty()
         groups = np.zeros(table.count, np.int64)
         pools = {pool.name: table.named(pool.nodes) for pool in sim.facts.pools}
         spare = [0]  # group 0 is for the nodes that no autoscaler would remove
