@@ -22,7 +22,6 @@ from rebalancer.planner.reasons import Blocked, Reason, Wait
 from rebalancer.planner.simulation import Simulation
 from rebalancer.policy.schema import Goal, GoalSettings, Profile, Protection
 from rebalancer.policy.windows import is_open
-from rebalancer.scheduler.replacement import Replacement
 
 Lifts = dict[Workload, frozenset[str]]
 _UNSETTLED = (Reason.ROLLOUT, Reason.SHORT)
@@ -60,7 +59,7 @@ class Gate:
         self._shared: dict[Pod, _Shared] = {}
         # Each answer holds while the pod's workload has that many Ready pods.
         self._passed: dict[Pod, tuple[int, Eligibility]] = {}
-        self._doubts: dict[Replacement, Blocked | None] = {}
+        self._doubts: dict[Pod, Blocked | None] = {}  # by exemplar
         self.closed: Blocked | None = None
         if self.facts.snapshot.paused:
             self.closed = Blocked(Reason.PAUSED, "the pause switch is set")
@@ -97,15 +96,17 @@ class Gate:
         if (own := protection(candidate, OF_ONE_POD)) and not own.reason.passes:
             return own
         passing = passing or own
-        methods = self._unforeseeable(pod) or self.methods.choose(candidate)
+        doubt = self._doubt(exemplar.pod) if pod.node in self.sim.table.index else None
+        methods = doubt or self.methods.choose(candidate)
         # What lasts is named first. But a workload that is short of pods makes its PDB short too.
         if passing and (passing.reason in _UNSETTLED or not isinstance(methods, Blocked)):
             return passing
         if isinstance(methods, Blocked):
             return methods
-        methods = self._agreed(candidate, methods) or (methods if self._is_for_later(pod) else [])
-        if not methods:
-            return _NOT_AGREED
+        if self.facts.request.agreed:
+            methods = self._agreed(candidate, methods) or methods * self._is_for_later(pod)
+            if not methods:
+                return _NOT_AGREED
         return self._not_now(candidate) or Eligibility(candidate, methods)
 
     def now(self, pod: Pod) -> Eligibility | Blocked | Wait:
@@ -141,15 +142,15 @@ class Gate:
             shared = self._shared[pod] = _Shared(exemplar, protection(exemplar, OF_LIKE_REPLICAS))
         return shared
 
-    def _unforeseeable(self, pod: Pod) -> Blocked | None:
-        if pod.node not in self.sim.table.index or pod.finished or pod.tied_to_node:
-            return None
-        if (new := self.sim.replacement(pod)) not in self._doubts:
-            self._doubts[new] = self._doubt(new)
-        return self._doubts[new]
+    def _doubt(self, exemplar: Pod) -> Blocked | None:
+        if exemplar not in self._doubts:
+            self._doubts[exemplar] = self._unforeseeable(exemplar)
+        return self._doubts[exemplar]
 
-    def _doubt(self, new: Replacement) -> Blocked | None:
-        if new.refused:
+    def _unforeseeable(self, pod: Pod) -> Blocked | None:
+        if pod.finished or pod.tied_to_node:
+            return None
+        if (new := self.sim.replacement(pod)).refused:
             return Blocked(Reason.ADMISSION, new.refused)
         doubt = self.sim.scheduler.doubt(new)
         accepted = self.motive.urgent and Protection.DOWNTIME in self.facts.request.lift

@@ -236,17 +236,13 @@ def _waits_its_turn(pod: Pod, workload: Workload) -> bool:
 def young(candidate: Candidate) -> Blocked | None:
     """A pod that we placed has proved itself already."""
     pod, facts = candidate.pod, candidate.facts
-    wait = pod.created + candidate.settings.min_age - facts.now
-    if (
-        wait <= timedelta(0)
-        or candidate.motive.urgent
-        or pod.uid in candidate.sim.progress.arrivals
-    ):
+    age, least = facts.now - pod.created, candidate.settings.min_age
+    if age >= least or candidate.motive.urgent or pod.uid in candidate.sim.progress.arrivals:
         return None
     landings = facts.earlier_landings(candidate.workload)
     if any(one.target == pod.node and one.at >= pod.created for one in landings):
         return None
-    return Blocked(Reason.YOUNG, f"it may move in {wait // timedelta(minutes=1) + 1} min")
+    return Blocked(Reason.YOUNG, f"it may move in {(least - age) // timedelta(minutes=1) + 1} min")
 
 
 Rule = Callable[[Candidate], Blocked | None]

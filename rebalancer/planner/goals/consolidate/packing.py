@@ -76,6 +76,7 @@ class Packing:
     def __init__(self, problem: PackingProblem) -> None:
         self.problem = problem
         self._per_unit = 1 / np.maximum(problem.capacity, 1)
+        self._scales = self._per_unit[:2].T.tolist()
         self._per_smallest = self._per_unit.max(axis=1, where=problem.kept, initial=0)
         self._left = (problem.free[:2] * self._per_unit[:2]).min(axis=0)
         now = _Choice(problem.free, problem.slack, problem.kept, problem.spare_nodes, self._left)
@@ -364,7 +365,8 @@ class Packing:
         if (known := self._rooms.get(id(usable))) is None or known[0] != now.worth:
             slack = np.where(usable, now.slack[:2], np.maximum(now.slack[:2], 0)) * now.kept
             known = self._rooms[id(usable)] = (now.worth, slack, slack.sum(axis=1))
-        room: Floats = known[2] - known[1][:, node]
+        for_guests = self.problem.slack[:2, node] - now.slack[:2, node]
+        room: Floats = known[2] - known[1][:, node] - for_guests
         return room
 
     def _by_sums(self, node: int, items: list[PackingPod]) -> Shortage | None:
@@ -413,10 +415,10 @@ class Packing:
 
     def _load(self, node: int, size: Ints, counted: Ints) -> None:
         now = self._now
-        free = now.free[:, node]
+        free, slack, (per_cpu, per_byte) = now.free[:, node], now.slack[:, node], self._scales[node]
         free -= size
-        now.slack[:, node] -= counted
-        now.left[node] = min((free * self._per_unit[:, node]).tolist()[:2])
+        slack -= counted
+        now.left[node] = min(free.item(0) * per_cpu, free.item(1) * per_byte)
 
     def _steady(self, nodes: list[int]) -> int:
         spot = self.problem.spot
