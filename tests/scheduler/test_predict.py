@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 import pytest
+from msgspec import structs
 
 from rebalancer.cluster.workloads import Workloads
 from rebalancer.policy.schema import Scoring
@@ -163,7 +164,7 @@ def test_added_excess_is_the_change_that_one_more_pod_makes(seed):
     w.deployment("web", on=rng.choices(names, k=rng.randint(1, 9)), **rule)
     case = Case(w)
     (before,) = declared(case.state, case.new, Presence.STAYING, hard=True)
-    after = [dataclasses.replace(before, pods=np.append(before.pods, n)) for n in range(5)]
+    after = [structs.replace(before, pods=np.append(before.pods, n)) for n in range(5)]
     assert before.added_excess().tolist() == [
         a.excess().sum() - before.excess().sum() for a in after
     ]
