@@ -34,9 +34,9 @@ def foreign_pools(sim: Simulation, pod: Pod) -> Mask | None:
 
 def unwanted_spot(sim: Simulation, pod: Pod) -> Mask | None:
     """The spot nodes that it has not agreed to run on. None if it is on a spot node already."""
-    spot, table, spec = sim.facts.spot_nodes, sim.table, sim.replacement(pod).spec
-    if spot is None or spot[sim.node_of(pod)]:
+    if (spot := sim.facts.spot_nodes) is None or spot[sim.node_of(pod)]:
         return None
+    table, spec = sim.table, sim.replacement(pod).spec
     key = ("spot", spec.tolerations, *(spec.node_selector or {}).items(), spec.node_affinity)
     nodes = table.cached(key, lambda: spot & ~table.where(lambda node: accepts_spot(spec, node)))
     return nodes if nodes.any() else None

@@ -44,7 +44,7 @@ class Step:
             if isinstance(result, Wait):
                 self.waiting += self.pods
                 return None
-        for pod in sorted(self.pods, key=lambda pod: pod not in doubtful):
+        for pod in dict.fromkeys([*doubtful, *self.pods]):
             result = Wait() if held_up and pod not in doubtful else self.propose(pod)
             if isinstance(result, Blocked):
                 return Obstacle(pod, result)
@@ -57,5 +57,7 @@ class Step:
 
     def _is_doubtful(self, pod: Pod) -> bool:
         """Soft anti-affinity can come to outweigh our taint, whatever the simulation showed."""
+        if not pod.spec.affinity:
+            return False
         terms = self.sim.state.census.terms(pod.namespace, pod.spec)
-        return any(term.weight and not term.attracts for term in terms) if terms else False
+        return any(term.weight and not term.attracts for term in terms)

@@ -177,12 +177,12 @@ class Selection:
         if blockers := self.blockers(node):
             return blockers[0]
         # A hand-over is no move of ours, but is not begun once a cap is reached.
-        moving = [pod for pod in pods if not self.stays_for_autoscaler(pod)] or pods[:1]
-        if blocked := self._movers[0].gate.cannot_begin(moving):
+        moving = [pod for pod in pods if not self.stays_for_autoscaler(pod)]
+        if blocked := self._movers[0].gate.cannot_begin(moving or pods[:1]):
             return Obstacle(None, blocked)
         if self.whole_nodes:
-            going = [sim.state.vector(p.requests) for p in pods if not self.stays_for_autoscaler(p)]
-            left = sim.state.staying[:, node] - np.add.reduce(going)
+            going = [sim.state.vector(p.requests) for p in moving]
+            left = sim.state.staying[:, node] - np.add.reduce(going, dtype=np.int64)
             amounts: Amounts = dict(zip(sim.state.resources, left.tolist(), strict=True))
             if why := node_blocker(sim.table.nodes[node], amounts):
                 return Obstacle(None, Blocked(Reason.AUTOSCALER, why))
