@@ -53,6 +53,7 @@ class WirePod(Object):
     status: PodStatus = field(default_factory=PodStatus)
 
 
+_MIRROR = "kubernetes.io/config.mirror"
 _encode = msgspec.msgpack.Encoder().encode
 _decode_status = msgspec.msgpack.Decoder(PodStatus).decode
 _decode_times = msgspec.msgpack.Decoder(list[datetime | None]).decode
@@ -69,6 +70,7 @@ class Pod(Struct, eq=False, gc=False):
     annotations: dict[str, str]
     owners: tuple[OwnerReference, ...]
     owner: OwnerReference | None  # the controller among them
+    tied_to_node: bool  # a DaemonSet's or a static pod: it comes and goes with its node
     created: datetime
     deleting: datetime | None
     node: str
@@ -106,13 +108,6 @@ class Pod(Struct, eq=False, gc=False):
     def unschedulable(self) -> bool:
         return not self.node and any(c.reason == "Unschedulable" for c in self.status.conditions)
 
-    @property
-    def tied_to_node(self) -> bool:
-        """A DaemonSet's or a static pod: it comes and goes with its node."""
-        if self.owner and self.owner.kind in ("DaemonSet", "Node"):
-            return True
-        return "kubernetes.io/config.mirror" in self.annotations
-
     def as_wire(self) -> WirePod:
         """Flattening this gives an equal pod."""
         meta = Meta(
@@ -137,6 +132,7 @@ class _Common(Struct, gc=False):
     annotations: dict[str, str]
     owners: tuple[OwnerReference, ...]
     owner: OwnerReference | None
+    tied_to_node: bool
     spec: PodSpec
     requests: Amounts
     phase: str
@@ -188,6 +184,7 @@ class PodFlattener:
             common.annotations,
             common.owners,
             common.owner,
+            common.tied_to_node,
             created,
             meta.deletion_timestamp,
             node,
@@ -205,7 +202,7 @@ class PodFlattener:
     def _share(self, meta: Meta, spec: PodSpec, status: PodStatus) -> _Common:
         parts, image_ids, restarted = self.parts, {}, []
         meta.owner_references = parts.owners(meta.owner_references)
-        spec = parts.one("spec", spec, parts.spec)
+        spec, owner = parts.one("spec", spec, parts.spec), meta.controller
         for container in status.container_statuses + status.init_container_statuses:
             if container.image_id:
                 image_ids[container.name], container.image_id = container.image_id, ""
@@ -216,7 +213,8 @@ class PodFlattener:
             parts.labels(meta.labels),
             parts.one("annotations", meta.annotations),
             meta.owner_references,
-            meta.controller,
+            owner,
+            bool(owner and owner.kind in ("DaemonSet", "Node")) or _MIRROR in meta.annotations,
             spec,
             _held(spec, status).requests,
             intern(status.phase),

@@ -242,6 +242,8 @@ class Planner:
 
 
 def _as_ready(new: Pod) -> Pod:
+    if new.ready and new.phase == "Running":
+        return new
     return replace(new, ready=True, phase="Running", deleting=None)
 
 

@@ -38,6 +38,8 @@ class Placer:
     def __init__(self, sim: Simulation, methods: Methods) -> None:
         self._sim, self._methods, self._scheduler = sim, methods, sim.scheduler
         self.caution = Caution()
+        # Whether a pod can be sent to any node that it fits, whatever the scheduler prefers.
+        self.is_exact = sim.facts.pins
         self._with_idle: Mask | None = None  # taints that are known to cover the idle nodes
 
     def place(
@@ -142,11 +144,6 @@ class Placer:
         if tainted is not self._with_idle:
             tainted = self._with_idle = tainted | (sim.idle & sim.facts.taintable)
         return Proposal(candidate, why, method, Landing(target, good, tainted, tries), good)
-
-    @property
-    def is_exact(self) -> bool:
-        """Whether a pod can be sent to any node that it fits, whatever the scheduler prefers."""
-        return self._sim.facts.pins
 
     def is_precise(self, nodes: Mask | None = None) -> bool:
         """Whether a pod can be sent to any one of these nodes, or of all.
