@@ -51,7 +51,9 @@ class Pace:
     def caution(self, flights: Collection[Flight]) -> Caution:
         sent = self._failed_on + Counter(f.node for f in flights if f.node)
         closed = {node for node, pods in sent.items() if pods >= _MOST_UNTRIED} - self._sound
-        return Caution(frozenset(closed | self._broken), bool(self._short and not self._proven))
+        nodes = frozenset(closed | self._broken)
+        failing = nodes & {*self._failed_on, *(f.node for f in flights if f.trouble)}
+        return Caution(nodes, bool(self._short and not self._proven), failing=failing)
 
     def explain(self) -> None:
         """Says what still held moves back when the run ended."""

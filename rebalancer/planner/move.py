@@ -103,3 +103,5 @@ class Caution(Data, frozen=True):
     nodes: frozenset[str] = frozenset()  # no replacement may land on these
     surge_only: bool = False
     urgent_only: bool = False
+    # Those of `nodes` where a new pod has failed. It is taken away, which makes them tempting.
+    failing: frozenset[str] = frozenset()

@@ -228,3 +228,17 @@ def test_an_eviction_that_must_wait_for_a_surge_to_succeed_lets_a_lower_goal_sur
     planner.ended(surge, made=True)
     eviction = planner.next_move()
     assert (eviction.goal, eviction.method) == ("rules", "evict")
+
+
+@pytest.mark.parametrize(("failing", "steering"), [((), set()), (("new2",), {"new2"})])
+def test_node_where_pods_fail_is_tainted_though_the_scheduler_should_not_pick_it(
+    w, failing, steering
+):
+    w.nodes("old", "new1", "new2")
+    w.pod("ballast", "new2", cpu=0.5)
+    for number in range(12):
+        w.deployment(f"svc{number}", ["old"] * 2, cpu=0.15)
+    planner = Planner(Policy(), Request(), w.now)
+    planner.observe(w.snapshot(), w.now)
+    move = planner.next_move(Caution(frozenset({"new2"}), failing=frozenset(failing)))
+    assert (move.target, set(move.placement.steering)) == ("new1", steering)

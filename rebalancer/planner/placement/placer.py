@@ -80,7 +80,7 @@ class Placer:
             if landing := self._land(candidate, cost, way, prediction, good, tainted, ideal):
                 if real and self._is_too_bold(way, landing):
                     return Wait()
-                return Proposal(candidate, why, way.method, landing, acceptable)
+                return Proposal(candidate, why, way.method, self._fenced(landing), acceptable)
         assert prediction
         return misfit or bad_landing(sim, prediction, good, tainted)
 
@@ -283,6 +283,14 @@ class Placer:
         return way.method is not eligible.methods[0] and self._methods.is_busy(
             candidate, way.method
         )
+
+    def _fenced(self, landing: Landing) -> Landing:
+        """A node where pods are failing may be emptier than the prediction knows."""
+        sim, failing = self._sim, self.caution.failing
+        if not failing or landing.pinned or sim.forked:
+            return landing
+        tainted = landing.tainted | (sim.table.named(failing) & sim.facts.taintable)
+        return replace(landing, tainted=tainted)
 
     def _is_too_bold(self, way: _Way, landing: Landing) -> bool:
         caution = self.caution
