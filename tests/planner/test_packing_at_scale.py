@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from rebalancer.cluster.marks import taint_mark
 from rebalancer.cluster.quantities import amounts
+from rebalancer.planner.goals.consolidate.plenty import PlentyOfRoom
 from rebalancer.planner.planner import Planner, make_plan
 from rebalancer.planner.reasons import Blocked, Reason
 from rebalancer.planner.request import Request
@@ -251,3 +252,16 @@ def test_a_node_keeps_its_hold_while_its_last_pod_is_slow_to_start(seed):
     emptied = {move.source for move in run.moves} - {p.node for p in run.snapshot.pods.values()}
     assert len(emptied) > 10
     assert emptied <= {name for name, node in run.snapshot.nodes.items() if taint_mark(node)}
+
+
+def test_a_long_plan_lets_go_of_what_it_knew_of_the_pods_that_have_gone(monkeypatch):
+    w, review, known = idle_world(Random(1), 160), PlentyOfRoom.review, []
+    snapshot = w.snapshot()
+
+    def watched(plenty, node):
+        review(plenty, node)
+        known.append(sum(map(plenty.has_room, snapshot.pods.values())))
+
+    monkeypatch.setattr(PlentyOfRoom, "review", watched)
+    plan = make_plan(snapshot, QUICKLY, w.now, PACKING)
+    assert 0 < known[-1] < len(plan.moves) / 3

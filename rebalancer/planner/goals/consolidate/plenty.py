@@ -60,6 +60,7 @@ class PlentyOfRoom:
     def __init__(self, selection: Selection) -> None:
         self._selection, self._sim, self._placer = selection, selection.sim, selection.placer
         self._prospects: dict[Pod, Prospect | None] = {}  # for the pods that have room
+        self._wave = 0
         self._kinds: dict[Replacement, tuple[Mask, Needs | None]] = {}
         # By the ids of the pods' reach and allowed nodes: the rooms that are plenty, and the rest.
         self._rooms: dict[tuple[int, int], tuple[list[Room], list[Room]]] = {}
@@ -74,8 +75,11 @@ class PlentyOfRoom:
         return self._prospects.get(pod)
 
     def review(self, node: int) -> None:
-        sim, prospects = self._sim, self._prospects
-        skipped = sim.progress.skipped
+        sim = self._sim
+        if self._wave != sim.progress.waves:  # or the pods that have gone would keep their rooms
+            self._wave, gone = sim.progress.waves, sim.progress.departures
+            self._prospects = {p: one for p, one in self._prospects.items() if p.uid not in gone}
+        prospects, skipped = self._prospects, sim.progress.skipped
         for item in self._selection.problem.pods(node):
             prospects.pop(pod := item.pod, None)
             if skipped and sim.workloads.of(pod).id in skipped:
