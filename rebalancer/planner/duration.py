@@ -1,7 +1,6 @@
 """How long a run will take. A plan is made in waves, but the run lets its moves flow."""
 
 from collections.abc import Collection
-from functools import partial
 from heapq import heappop, heappush
 
 from rebalancer.planner.flight import UnderWay
@@ -32,13 +31,15 @@ class _Places:
 
     def __init__(self, count: int) -> None:
         self._unused, self._free = count, list[float]()
-        self.free = partial(heappush, self._free)
 
     def take(self) -> float:
         if self._unused:
             self._unused -= 1
             return 0
         return heappop(self._free)
+
+    def free(self, at: float) -> None:
+        heappush(self._free, at)
 
 
 class Duration:

@@ -172,8 +172,7 @@ class Simulation:
 
     def size(self, pod: Pod) -> Ints:
         """What its replacement asks for."""
-        new = self._replacements.get(pod) or self.replacement(pod)
-        if (size := self._sizes.get(new)) is None:
+        if (size := self._sizes.get(new := self.replacement(pod))) is None:
             size = self._sizes[new] = self.state.vector(new.spec.requests)
         return size
 

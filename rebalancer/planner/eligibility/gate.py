@@ -103,10 +103,9 @@ class Gate:
             return passing
         if isinstance(methods, Blocked):
             return methods
-        if self.facts.request.agreed:
-            methods = self._agreed(candidate, methods) or methods * self._is_for_later(pod)
-            if not methods:
-                return _NOT_AGREED
+        methods = self._agreed(candidate, methods) or (methods if self._is_for_later(pod) else [])
+        if not methods:
+            return _NOT_AGREED
         return self._not_now(candidate) or Eligibility(candidate, methods)
 
     def now(self, pod: Pod) -> Eligibility | Blocked | Wait:

@@ -57,7 +57,5 @@ class Step:
 
     def _is_doubtful(self, pod: Pod) -> bool:
         """Soft anti-affinity can come to outweigh our taint, whatever the simulation showed."""
-        if not pod.spec.affinity:
-            return False
         terms = self.sim.state.census.terms(pod.namespace, pod.spec)
-        return any(term.weight and not term.attracts for term in terms)
+        return any(term.weight and not term.attracts for term in terms) if terms else False

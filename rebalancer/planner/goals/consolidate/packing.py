@@ -78,7 +78,7 @@ class Packing:
         self._per_unit = 1 / np.maximum(problem.capacity, 1)
         self._scales = self._per_unit[:2].T.tolist()
         self._per_smallest = self._per_unit.max(axis=1, where=problem.kept, initial=0)
-        self._left = (problem.free[:2] * self._per_unit[:2]).min(axis=0)
+        self._left = self._share_left(problem.free)
         now = _Choice(problem.free, problem.slack, problem.kept, problem.spare_nodes, self._left)
         self._now = now.copy()
         # Room is worth what it would cost to buy, so that no GPU is stranded for want of a CPU.
@@ -134,7 +134,7 @@ class Packing:
         now, problem = self._now, self.problem
         now.free += free - problem.free
         now.slack += slack - problem.slack
-        now.left = (now.free[:2] * self._per_unit[:2]).min(axis=0)
+        now.left = self._share_left(now.free)
         problem.free, problem.slack = free, slack
         for pod in gone:
             self._reserve(next(i for i in now.guests[now.targets[pod]] if i.pod is pod), None)
@@ -419,6 +419,10 @@ class Packing:
         free -= size
         slack -= counted
         now.left[node] = min(free.item(0) * per_cpu, free.item(1) * per_byte)
+
+    def _share_left(self, free: Ints) -> Floats:
+        left: Floats = (free[:2] * self._per_unit[:2]).min(axis=0)
+        return left
 
     def _steady(self, nodes: list[int]) -> int:
         spot = self.problem.spot

@@ -46,11 +46,11 @@ class Selection:
         # No cycles: a selection is large, and must go as soon as the next one replaces it.
         self._weak = weak = cast("Selection", weakref.proxy(self))
         self.obstacle: Callable[[int], Obstacle | None] = cache(lambda node: weak._obstacle(node))
-        self.problem = self._problem()
+        self._empty_then = self._empty()
+        self.problem = self._problem(self._empty_then)
         self._packing = Packing(self.problem)
         self.resumed = False  # it is the choice that this run has begun on
         self.order = self._choose(only)
-        self._empty_then = self._empty()
         self._tenants_then = {node: set(self.sim.state.residents[node]) for node in self.order}
         self.targets, self.displaced = self._packing.targets, self._packing.displaced
 
@@ -246,9 +246,8 @@ class Selection:
             in_use = state.staying[rows].sum(axis=0) > 0
         return ~in_use & ~sim.facts.in_mode[Mode.SPREAD]
 
-    def _problem(self) -> PackingProblem:
+    def _problem(self, empty: Mask) -> PackingProblem:
         sim, state, table = self.sim, self.sim.state, self.sim.table
-        empty = self._empty()
         groups = np.zeros(table.count, np.int64)
         pools = {pool.name: table.named(pool.nodes) for pool in sim.facts.pools}
         spare = [0]  # group 0 is for the nodes that no autoscaler would remove
